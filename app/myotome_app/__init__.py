@@ -1,0 +1,1 @@
+"""What people touch: the `myotome` command and the window."""

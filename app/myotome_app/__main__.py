@@ -1,0 +1,3 @@
+from myotome_app.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The subcommands, one file an area. Each imports its step only when it runs, so that help is instant."""

@@ -1,0 +1,5 @@
+"""Commands that turn segmentations into tables."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that bring files in and take them out."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for shape models and post-processing."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands about this installation."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that make and move models."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The U-Net, its recipes, training and prediction. The only package that imports torch."""

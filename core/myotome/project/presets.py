@@ -1,0 +1,26 @@
+"""Presets. They supply names and their other spellings, never label values: labs number differently."""
+
+from functools import cache
+from importlib.resources import files
+
+from pydantic import BaseModel
+
+from myotome.errors import unknown_choice
+
+PRESETS = ("thigh", "knee", "custom")
+
+
+class Preset(BaseModel):
+    """`structures` maps each usual name to its other spellings. `thirds` runs from the head end down."""
+
+    title: str
+    description: str
+    structures: dict[str, list[str]] = {}
+    thirds: tuple[str, str, str] = ("proximal", "middle", "distal")
+
+
+@cache
+def load_preset(name: str) -> Preset:
+    if name not in PRESETS:
+        raise unknown_choice("preset", name, PRESETS)
+    return Preset.model_validate_json((files("myotome_resources") / "presets" / f"{name}.json").read_bytes())

@@ -1,0 +1,1 @@
+"""Post-processing methods, one a file, behind one signature."""

@@ -1,0 +1,1 @@
+"""Tables, workbook, figures and the HTML report."""

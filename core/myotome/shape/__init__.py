@@ -1,0 +1,1 @@
+"""Shape models and registration, in NumPy, SciPy and Numba."""

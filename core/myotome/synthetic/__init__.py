@@ -1,0 +1,1 @@
+"""Generated scans for the demos and the tests."""

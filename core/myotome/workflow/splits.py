@@ -1,0 +1,85 @@
+"""Which subjects train and which test. A subject is never on both sides."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+
+from myotome.errors import MyotomeError
+from myotome.project import Case, Model, Project
+from myotome.project.records import Split
+
+# One subject in this many is set aside. With fewer than this, none can be spared.
+ONE_IN = 5
+
+
+def shuffled(subjects: Iterable[str], seed: int = 0) -> list[str]:
+    """An order that looks random, but is the same on every machine and in any order of import."""
+    return sorted(set(subjects), key=lambda subject: hashlib.sha256(f"{seed} {subject}".encode()).digest())
+
+
+def set_split(project: Project, cases: Sequence[Case], split: Split) -> None:
+    """Put these cases, and with them all other cases of their subjects, in one split."""
+    subjects = {case.subject for case in cases}
+    with project.locked():
+        for case in project.cases.all():
+            if case.subject in subjects and case.split != split:
+                project.cases.update(case, split=split)
+
+
+def assign_splits(project: Project) -> None:
+    """Give each labelled subject without a split one, setting a fifth aside for testing.
+
+    Cases follow their subject. Where a subject's cases disagree, as after merging two, "test" wins.
+    """
+    with project.locked():
+        cases = project.cases.all()
+        splits: dict[str, Split] = {}
+        for split in ("train", "test"):
+            splits |= {case.subject: case.split for case in cases if case.split == split}
+        labelled = {case.subject for case in cases if case.reference}
+        new = shuffled(labelled - splits.keys())
+        lacking = len(labelled) // ONE_IN - sum(splits.get(subject) == "test" for subject in labelled)
+        tests = min(lacking, math.ceil(len(new) / ONE_IN))
+        for at, subject in enumerate(new):
+            splits[subject] = "test" if at < tests else "train"
+        for case in cases:
+            if case.split != splits.get(case.subject, ""):
+                project.cases.update(case, split=splits[case.subject])
+
+
+def training_cases(project: Project) -> list[Case]:
+    """The only cases that training, shape models, atlases and the choice of a method may see."""
+    cases = project.cases.all()
+    tested = {case.subject for case in cases if case.split == "test"}
+    return [
+        case
+        for case in cases
+        if case.split == "train"
+        and case.reference
+        and case.status != "excluded"
+        and case.subject not in tested
+    ]
+
+
+def require_training_cases(project: Project) -> list[Case]:
+    cases = training_cases(project)
+    if not cases:
+        raise MyotomeError(
+            "No case is ready for training. Import scans with labels, or move labelled cases to 'train'."
+        )
+    return cases
+
+
+def cases_to_segment(project: Project) -> list[Case]:
+    """Test cases and those without a reference."""
+    return [
+        case
+        for case in project.cases.all()
+        if (case.split == "test" or not case.reference) and case.status != "excluded"
+    ]
+
+
+def learnt_subjects(model: Model, cases: Iterable[Case]) -> set[str]:
+    """The subjects, as they are now, whose labels shaped a model. Pass all of the project's cases."""
+    learnt = {*model.trained_on, *model.validated_on}
+    return {case.subject for case in cases if case.id in learnt}

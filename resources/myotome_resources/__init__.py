@@ -1,0 +1,1 @@
+"""Icons, presets and the manual, read with importlib.resources."""

@@ -1,0 +1,39 @@
+"""Small objects that tests share."""
+
+from itertools import permutations, product
+
+import numpy as np
+
+from myotome.imaging import Grid, Image, LabelMap
+
+ORIENTATIONS = list(product(permutations(range(3)), product((1, -1), repeat=3)))
+
+
+def reoriented(volume, orientation):
+    """The same physical volume, stored in another of the 48 axis orders and flips."""
+    order, signs = orientation
+    data = volume.data.transpose(order)
+    affine = volume.grid.affine[:, [*order, 3]].copy()
+    for axis, sign in enumerate(signs):
+        if sign < 0:
+            data = np.flip(data, axis)
+            affine[:, 3] += affine[:, axis] * (data.shape[axis] - 1)
+            affine[:, axis] *= -1
+    moved = np.ascontiguousarray(data), Grid(data.shape, affine)
+    return LabelMap(*moved, volume.structures) if isinstance(volume, LabelMap) else Image(*moved)
+
+
+def lopsided(values=(1, 2)):
+    """A scan and its labels with three different spacings and no symmetry: an L and a small block."""
+    grid = Grid.regular((24, 20, 10), (0.8, 1.3, 3.0), (-31.0, 12.5, 70.0))
+    data = np.zeros(grid.shape, np.uint16)
+    data[3:13, 2:7, 1:6] = data[3:6, 7:15, 1:4] = values[0]
+    data[15:21, 11:16, 5:9] = values[1]
+    noise = np.random.default_rng(0).normal(0, 5, grid.shape)
+    scan = 40 + 100 * (data == values[0]) + 200 * (data == values[1]) + noise
+    return Image(scan.astype(np.float32), grid), LabelMap(data, grid)
+
+
+def world_points(grid):
+    """The world position of every voxel, shaped (*grid.shape, 3)."""
+    return grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
