@@ -1,6 +1,5 @@
 """A project's scans."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from myotome.imaging import Image
 from myotome.project import store
 from myotome.project.records import Case, Channel, Role
 from myotome.project.trash import Trash
+from myotome.text import natural_order
 
 RECORD = "case.json"
 
@@ -110,7 +110,3 @@ class Cases:
     def inputs(self, case: Case) -> list[Image]:
         """The channels that a network sees."""
         return [self.image(case, channel) for channel in case.inputs]
-
-
-def natural_order(name: str) -> list[tuple[str, int]]:
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name.casefold())]

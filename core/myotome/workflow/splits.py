@@ -49,7 +49,11 @@ def assign_splits(project: Project) -> None:
 
 def training_cases(project: Project) -> list[Case]:
     """The only cases that training, shape models, atlases and the choice of a method may see."""
-    cases = project.cases.all()
+    return for_training(project.cases.all())
+
+
+def for_training(cases: Sequence[Case]) -> list[Case]:
+    """The training cases among all of a project's cases."""
     tested = {case.subject for case in cases if case.split == "test"}
     return [
         case
@@ -70,12 +74,10 @@ def require_training_cases(project: Project) -> list[Case]:
     return cases
 
 
-def cases_to_segment(project: Project) -> list[Case]:
+def for_segmenting(cases: Sequence[Case]) -> list[Case]:
     """Test cases and those without a reference."""
     return [
-        case
-        for case in project.cases.all()
-        if (case.split == "test" or not case.reference) and case.status != "excluded"
+        case for case in cases if (case.split == "test" or not case.reference) and case.status != "excluded"
     ]
 
 

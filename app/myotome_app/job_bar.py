@@ -1,0 +1,138 @@
+"""What the window shows of jobs: a row for each that is running or waiting, and how the last one ended."""
+
+from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtWidgets import (
+    QDialog,
+    QFrame,
+    QPlainTextEdit,
+    QProgressBar,
+    QSizePolicy,
+    QStackedWidget,
+    QWidget,
+)
+
+from myotome.text import duration
+from myotome.workflow.outcome import count
+from myotome_app.jobs import Job, JobQueue
+from myotome_app.problems import show_crash
+from myotome_app.widgets import Button, IconButton, Notice, column, label, row
+from myotome_app.widgets.panels import Level
+
+_SUCCESS_SHOWN_MS = 10_000
+_NOTICE_WIDTH = 620
+
+
+class JobRow(QWidget):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+        self._bar = QProgressBar(maximum=1000, textVisible=False)
+        self._bar.setFixedWidth(220)
+        self._message, self.time_left = label(role="muted"), label(role="muted")
+        self._message.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.stop = Button("Stop", "stop-circle-outline", job.stop)
+        layout = row(label(job.title), self._bar, self._message, self.time_left, self.stop, spacing=14)
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
+        job.progressed.connect(self._update)
+        job.ended.connect(self.deleteLater)
+        self._update()
+
+    def _update(self) -> None:
+        job, left = self.job, self.job.seconds_left
+        self._bar.setValue(round(job.fraction * 1000))
+        if job.state == "waiting":
+            self._message.setText("Waiting for the job above")
+        else:
+            self._message.setText("Stopping, and keeping what is finished" if job.stopping else job.message)
+        self.time_left.setText("" if left is None or job.stopping else f"about {duration(left)} left")
+        self.stop.setText("Cancel" if job.state == "waiting" else "Stop at once" if job.stopping else "Stop")
+
+
+class JobBar(QFrame):
+    def __init__(self, jobs: JobQueue) -> None:
+        super().__init__(objectName="jobs")
+        self._jobs = jobs
+        self._rows = column(spacing=4)
+        self._rows.setContentsMargins(14, 5, 14, 5)
+        self.setLayout(self._rows)
+        jobs.added.connect(self._add)
+        jobs.changed.connect(self._update)
+        self.hide()
+
+    def _add(self, job: Job) -> None:
+        self._rows.addWidget(JobRow(job))
+
+    def _update(self) -> None:
+        self.setVisible(bool(self._jobs.active))
+
+
+class JobNotice(Notice):
+    """Good news fades; anything that needs reading stays until it is closed.
+
+    It floats over the pages, so that its coming and going never moves a slice under the brush.
+    """
+
+    def __init__(self, jobs: JobQueue, pages: QStackedWidget) -> None:
+        self.details = Button("Details", on_click=lambda: ActivityDialog(jobs, self).open())
+        super().__init__(self.details, IconButton("close", "Close", lambda: self.hide()))
+        self._pages = pages
+        self.setParent(pages)
+        pages.installEventFilter(self)
+        pages.currentChanged.connect(self.raise_)
+        self._fade = QTimer(self, singleShot=True, interval=_SUCCESS_SHOWN_MS)
+        self._fade.timeout.connect(self.hide)
+        jobs.ended.connect(self._report)
+
+    def announce(self, text: str, level: Level = "good", *, details: bool = False) -> None:
+        self.say(text, level)
+        self.details.setVisible(details)
+        self._place()
+        if level == "good":
+            self._fade.start()
+        else:
+            self._fade.stop()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._place()
+        return False
+
+    def _place(self) -> None:
+        area = self._pages.size()
+        width = min(_NOTICE_WIDTH, area.width() - 40)
+        height = self.heightForWidth(width)
+        self.setGeometry(area.width() - width - 24, area.height() - height - 24, width, height)
+        self.raise_()
+
+    def _report(self, job: Job) -> None:
+        failures = job.outcome.failures if job.outcome else {}
+        if job.state == "crash":
+            show_crash(job.message)
+        elif job.state == "error":
+            self.announce(f"{job.title}: {job.message}", "error")
+        elif failures:
+            name, reason = next(iter(failures.items()))
+            self.announce(f"{job.message}\n{len(failures)} failed. {name}: {reason}", "error", details=True)
+        elif job.notes and not job.quiet:
+            more = f" ({count(len(job.notes) - 1, 'more note')})" if len(job.notes) > 1 else ""
+            self.announce(f"{job.message}\n{job.notes[0]}{more}", "warning", details=bool(more))
+        elif not job.quiet:
+            self.announce(job.message)
+
+
+class ActivityDialog(QDialog):
+    """Everything that finished jobs had to say, newest first."""
+
+    def __init__(self, jobs: JobQueue, parent: QWidget) -> None:
+        super().__init__(parent, windowTitle="Activity")
+        self.resize(760, 440)
+        reports = []
+        for job in reversed([job for job in jobs.all if not job.active]):
+            failures = job.outcome.failures if job.outcome else {}
+            lines = [f"{job.title}: {job.message}"]
+            lines += [f"  • Failed: {name}: {reason}" for name, reason in failures.items()]
+            lines += [f"  • {note}" for note in job.notes]
+            reports.append("\n".join(lines))
+        self.text = QPlainTextEdit("\n\n".join(reports) or "No job has finished yet.", readOnly=True)
+        self.setLayout(column(self.text, row(None, Button("Close", on_click=self.accept)), margin=14))

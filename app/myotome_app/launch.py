@@ -1,0 +1,45 @@
+"""Starting the window. Qt is imported only once it is known that there is a screen."""
+
+import os
+import sys
+from pathlib import Path
+
+from myotome.errors import MyotomeError
+
+
+def has_screen() -> bool:
+    if sys.platform in ("win32", "darwin"):
+        return True
+    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+
+
+def open_window(project: Path | None = None, page: str = "cases") -> None:
+    if not has_screen():
+        raise MyotomeError("There is no screen to open the window on. See 'myotome --help' for the commands.")
+
+    from PySide6.QtCore import Qt
+    from PySide6.QtWidgets import QApplication
+
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
+    application = QApplication(["myotome"], applicationName="Myotome", desktopFileName="myotome")
+
+    from myotome_app.problems import show_error
+    from myotome_app.window import Window
+
+    sys.excepthook = lambda _kind, error, _trace: show_error(error)
+    # Background threads hand the interpreter back sooner, so that the window keeps its frame rate.
+    sys.setswitchinterval(0.001)
+    window = Window()
+    window.show()
+    if project:
+        window.open_project(project, page)
+    application.exec()
+
+
+def main() -> None:
+    """The entry point of shortcuts and double-clicked project files."""
+    open_window(Path(sys.argv[1]) if len(sys.argv) > 1 else None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Questions for the user. Call these as `ask.folder(...)`, so that tests can answer in the user's place."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+
+from myotome_app.preferences import settings
+
+
+def confirm(parent: QWidget, question: str, detail: str, action: str) -> bool:
+    """`action` is the verb on the button that goes ahead."""
+    box = QMessageBox(QMessageBox.Icon.Question, "Myotome", f"{question}\n\n{detail}", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    go = box.addButton(action, QMessageBox.ButtonRole.AcceptRole)
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    box.exec()
+    return box.clickedButton() is go
+
+
+def text(parent: QWidget, title: str, prompt: str, current: str = "") -> str | None:
+    answer, accepted = QInputDialog.getText(parent, title, prompt, text=current)
+    return answer if accepted else None
+
+
+def folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
+    return _first([QFileDialog.getExistingDirectory(parent, title, _start(start))])
+
+
+def file(parent: QWidget, title: str, pattern: str = "") -> Path | None:
+    return _first([QFileDialog.getOpenFileName(parent, title, _start(None), pattern)[0]])
+
+
+def files(parent: QWidget, title: str, pattern: str = "") -> list[Path]:
+    names = QFileDialog.getOpenFileNames(parent, title, _start(None), pattern)[0]
+    return [Path(name) for name in names] if _first(names) else []
+
+
+def save_file(parent: QWidget, title: str, suggestion: Path, pattern: str = "") -> Path | None:
+    """A name typed without an ending gets the suggestion's."""
+    dialog = QFileDialog(parent, title, str(suggestion), pattern)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suggestion.suffix)
+    return _first(dialog.selectedFiles()) if dialog.exec() else None
+
+
+def _start(start: Path | None) -> str:
+    return str(start or settings().value("last_folder", str(Path.home())))
+
+
+def _first(names: Sequence[str]) -> Path | None:
+    if not names or not names[0]:
+        return None
+    settings().setValue("last_folder", str(Path(names[0]).parent))
+    return Path(names[0])

@@ -1,0 +1,114 @@
+"""Labels, buttons and layouts."""
+
+import html
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from myotome_app import theme
+
+L = TypeVar("L", bound=QBoxLayout)
+Role = Literal["", "title", "heading", "muted", "warning", "error"]
+
+
+def label(text: str = "", role: Role = "", *, wrap: bool = False) -> QLabel:
+    result = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    result.setProperty("role", role)
+    return result
+
+
+def tip(text: str) -> str:
+    """`text` for a tooltip, which would otherwise take a name such as <b> for markup."""
+    return f"<qt>{html.escape(text)}</qt>".replace("\n", "<br>") if text else ""
+
+
+def row(*items: QWidget | QLayout | None, margin: int = 0, spacing: int = 8) -> QHBoxLayout:
+    """Items side by side; `None` is a stretch."""
+    return _fill(QHBoxLayout(), items, margin, spacing)
+
+
+def column(*items: QWidget | QLayout | None, margin: int = 0, spacing: int = 8) -> QVBoxLayout:
+    """Items above each other; `None` is a stretch."""
+    return _fill(QVBoxLayout(), items, margin, spacing)
+
+
+def form(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
+    layout = QFormLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setHorizontalSpacing(12)
+    layout.setVerticalSpacing(8)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for name, field in rows:
+        layout.addRow(label(name), field)
+    return layout
+
+
+def _fill(layout: L, items: tuple[QWidget | QLayout | None, ...], margin: int, spacing: int) -> L:
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    for item in items:
+        if item is None:
+            layout.addStretch(1)
+        elif isinstance(item, QLayout):
+            layout.addLayout(item)
+        else:
+            layout.addWidget(item)
+    return layout
+
+
+def _block(button: QWidget, reason: str, hint: str) -> None:
+    button.setEnabled(not reason)
+    button.setToolTip(tip(reason or hint))
+
+
+class Button(QPushButton):
+    """`icon` names a Material Design icon. A page has one `primary` button at most."""
+
+    def __init__(
+        self,
+        text: str,
+        icon: str = "",
+        on_click: Callable[[], object] | None = None,
+        *,
+        primary: bool = False,
+        hint: str = "",
+    ) -> None:
+        super().__init__(text, toolTip=tip(hint), autoDefault=False)
+        self._hint = hint
+        self.setProperty("primary", primary)
+        if icon:
+            theme.set_icon(self, icon)
+        if on_click:
+            self.clicked.connect(lambda: on_click())
+
+    def block(self, reason: str) -> None:
+        """Disable the button and say why in its tooltip; an empty reason enables it."""
+        _block(self, reason, self._hint)
+
+
+class IconButton(QToolButton):
+    """A small button without text, for toolbars. `hint` is its tooltip and its name for screen readers."""
+
+    def __init__(
+        self, icon: str, hint: str, on_click: Callable[[], object] | None = None, *, checkable: bool = False
+    ) -> None:
+        super().__init__(toolTip=tip(hint), accessibleName=hint, checkable=checkable, iconSize=QSize(20, 20))
+        self._hint = hint
+        theme.set_icon(self, icon)
+        if on_click:
+            self.clicked.connect(lambda: on_click())
+
+    def block(self, reason: str) -> None:
+        _block(self, reason, self._hint)

@@ -1,0 +1,87 @@
+"""An open project: the sidebar and the pages that it switches between."""
+
+import importlib
+from typing import Any
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QButtonGroup, QFrame, QSizePolicy, QStackedWidget, QToolButton, QWidget
+
+from myotome_app import theme
+from myotome_app.background import Latest, in_background
+from myotome_app.pages.base import Page
+from myotome_app.session import Session
+from myotome_app.widgets import column, row
+
+# Page "train" is the class `TrainPage` of `myotome_app.pages.train`.
+PAGES = {
+    "cases": "folder-multiple-image",
+    "train": "school-outline",
+    "segment": "auto-fix",
+    "review": "image-search-outline",
+    "evaluate": "chart-box-outline",
+}
+
+
+def _page_class(key: str) -> Any:
+    return getattr(importlib.import_module(f"myotome_app.pages.{key}"), f"{key.title()}Page")
+
+
+class Workspace(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        session.setParent(self)
+        self.pages: dict[str, Any] = {}
+        self.tabs = {key: self._tab(key, number) for number, key in enumerate(PAGES, 1)}
+        self._group = QButtonGroup(self)
+        for tab in self.tabs.values():
+            self._group.addButton(tab)
+        sidebar = QFrame(objectName="sidebar")
+        sidebar.setFixedWidth(84)
+        sidebar.setLayout(column(*self.tabs.values(), None, margin=6, spacing=4))
+        self._stack = QStackedWidget()
+        self.setLayout(row(sidebar, self._stack, spacing=0))
+        self._loading = Latest(self)
+        session.page_requested.connect(self.show_page)
+        session.review_requested.connect(self._review)
+        self._raise("cases")
+        # Pages import plotting libraries, which is best done before anyone waits for it.
+        in_background(self, lambda: [_page_class(key) for key in PAGES], failed=lambda _: None)
+
+    @property
+    def page(self) -> Page:
+        shown = self._stack.currentWidget()
+        assert isinstance(shown, Page)
+        return shown
+
+    def show_page(self, key: str) -> None:
+        self.tabs[key].setChecked(True)
+        self._loading.run(lambda: _page_class(key), lambda _: self._raise(key))
+
+    def finish(self) -> bool:
+        return all(page.finish() for page in self.pages.values())
+
+    def _review(self, case_id: str, result_id: str, label: int) -> None:
+        def show(_: object) -> None:
+            self._raise("review")
+            self.pages["review"].show_case(case_id, result_id, label)
+
+        self._loading.run(lambda: _page_class("review"), show)
+
+    def _raise(self, key: str) -> None:
+        if key not in self.pages:
+            self.pages[key] = _page_class(key)(self.session)
+            self._stack.addWidget(self.pages[key])
+        self.tabs[key].setChecked(True)
+        self._stack.setCurrentWidget(self.pages[key])
+
+    def _tab(self, key: str, number: int) -> QToolButton:
+        tab = QToolButton(text=key.title(), checkable=True, iconSize=QSize(26, 26))
+        tab.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+        tab.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        tab.setShortcut(QKeySequence(f"Ctrl+{number}"))
+        tab.setToolTip(tab.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
+        theme.set_icon(tab, PAGES[key])
+        tab.clicked.connect(lambda: self.show_page(key))
+        return tab

@@ -1,0 +1,16 @@
+"""Small things about words that every layer needs."""
+
+import re
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """A sort key that puts "case 2" before "case 10"."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name.casefold())]
+
+
+def duration(seconds: float) -> str:
+    """A time to wait, no more exactly than it can be known."""
+    if seconds < 57.5:
+        return f"{max(round(seconds / 5) * 5, 5)} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

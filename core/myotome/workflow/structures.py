@@ -1,0 +1,37 @@
+"""Naming a project's structures. Their values, and so every label map, stay as they are."""
+
+from pathlib import Path
+
+from myotome.errors import MyotomeError
+from myotome.imaging import Structure
+from myotome.imaging.structure import name_key
+from myotome.project import Project
+
+
+def edit_structure(project: Project, structure: Structure) -> None:
+    _put(project, [structure])
+
+
+def apply_label_table(project: Project, path: Path) -> None:
+    """Name and colour the values in use from a table. A project without structures takes all of them."""
+    from myotome.formats import label_table
+
+    table = label_table.read(path)
+    in_use = {structure.label for structure in project.structures}
+    wanted = [structure for structure in table if structure.label in in_use or not in_use]
+    if not wanted:
+        raise MyotomeError(f"{path} names none of this project's label values. Is it the right table?")
+    _put(project, wanted)
+
+
+def _put(project: Project, structures: list[Structure]) -> None:
+    with project.locked():
+        # Imported files are matched by name, so two structures with one name would be mixed up.
+        merged = {structure.label: structure for structure in [*project.structures, *structures]}
+        for structure in structures:
+            for other in merged.values():
+                if other.label != structure.label and name_key(other.name) == name_key(structure.name):
+                    raise MyotomeError(
+                        f"Value {other.label} is called '{other.name}' too. Choose another name."
+                    )
+        project.put_structures(structures)

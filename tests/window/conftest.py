@@ -1,0 +1,100 @@
+"""Fixtures for tests of the real window. They need a screen, such as Xvfb."""
+
+import gc
+
+import pytest
+from PySide6.QtCore import QEvent, QSettings, Qt
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from myotome_app import background, problems
+from myotome_app.launch import has_screen
+from myotome_app.window import Window
+
+# Generous, since only a failing test waits this long.
+PATIENCE_MS = 240_000
+
+
+class Driver:
+    """A window, and the things that a user does with it."""
+
+    def __init__(self, qtbot):
+        self.qtbot = qtbot
+        self.window = Window()
+        self.window.resize(1366, 768)
+        self.window.show()
+        qtbot.waitExposed(self.window, timeout=PATIENCE_MS)
+        self.window.activateWindow()
+
+    @property
+    def session(self):
+        return self.window.workspace.session
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
+
+    def settle(self):
+        """Wait until no job or background work is left."""
+        while True:
+            self.until(lambda: background.is_idle() and not self.window.jobs.active)
+            self.qtbot.wait(10)
+            if background.is_idle() and not self.window.jobs.active:
+                return
+
+    def open(self, project, page="cases"):
+        """Open a project and return one of its pages."""
+        self.window.open_project(project.root)
+        self.settle()
+        return self.go(page)
+
+    def go(self, page):
+        self.click(self.window.workspace.tabs[page])
+        self.until(lambda: self.window.workspace.page is self.window.workspace.pages.get(page))
+        self.until(background.is_idle)
+        return self.window.workspace.page
+
+    def click(self, button):
+        assert button.isVisible() and button.isEnabled(), button.toolTip()
+        self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+    def dialog(self, kind):
+        """Wait for a dialog of this class to show, and return it."""
+
+        def shown():
+            return [
+                top for top in QApplication.topLevelWidgets() if isinstance(top, kind) and top.isVisible()
+            ]
+
+        self.until(shown)
+        return shown()[0]
+
+    def take_problem(self):
+        """Wait for an error dialog, close it and return its text. One left open fails the test."""
+        self.until(lambda: problems.open_problems)
+        dialog = problems.open_problems[0]
+        text = dialog.text() if isinstance(dialog, QMessageBox) else dialog.log.toPlainText()
+        dialog.reject()
+        return text
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _screen():
+    if not has_screen():
+        pytest.skip("there is no screen: run the tests under xvfb-run")
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
+
+
+@pytest.fixture
+def user(qtbot, tmp_path):
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path / "preferences"))
+    driver = Driver(qtbot)
+    yield driver
+    for _ in range(2):
+        driver.window.jobs.stop_all()
+    driver.settle()
+    unexpected = [driver.take_problem() for _ in list(problems.open_problems)]
+    assert driver.window.close()
+    driver.settle()
+    driver.window.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+    assert not unexpected, "\n".join(unexpected)
