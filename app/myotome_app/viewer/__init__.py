@@ -1,0 +1,1 @@
+"""Slice views, the 3D scene and the editing tools."""
