@@ -37,3 +37,17 @@ def lopsided(values=(1, 2)):
 def world_points(grid):
     """The world position of every voxel, shaped (*grid.shape, 3)."""
     return grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+
+
+def add_case(project, name, *, labelled=True, **fields):
+    """Put the lopsided scan straight into a project, with its labels as the reference."""
+    scan, labels = lopsided()
+    case = project.cases.add(name, [("scan", "", scan)], **fields)
+    if labelled:
+        project.results.add(case, "reference", "reference", labels)
+    return project.cases.get(case.id)
+
+
+def contents(folder):
+    """Every file under a folder with its bytes, to show that nothing changed."""
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -17,10 +17,8 @@ def open_window(project: Path | None = None, page: str = "cases") -> None:
     if not has_screen():
         raise MyotomeError("There is no screen to open the window on. See 'myotome --help' for the commands.")
 
-    from PySide6.QtCore import Qt
     from PySide6.QtWidgets import QApplication
 
-    QApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
     application = QApplication(["myotome"], applicationName="Myotome", desktopFileName="myotome")
 
     from myotome_app.problems import show_error

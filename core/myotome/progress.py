@@ -30,6 +30,10 @@ class Progress:
         """The progress of one stage, which fills `start` to `end` of this one."""
         return _Part(self, start, end)
 
+    def notes(self, about: str) -> "Progress":
+        """For one case of a batch: its notes are passed on under its name, and it moves no bar."""
+        return _Notes(self, about)
+
 
 class _Part(Progress):
     def __init__(self, whole: Progress, start: float, end: float) -> None:
@@ -47,6 +51,18 @@ class _Part(Progress):
     @property
     def stop_requested(self) -> bool:
         return self._whole.stop_requested
+
+
+class _Notes(_Part):
+    def __init__(self, whole: Progress, about: str) -> None:
+        super().__init__(whole, 0, 1)
+        self._about = about
+
+    def update(self, fraction: float, message: str = "") -> None:
+        pass
+
+    def note(self, message: str) -> None:
+        super().note(f"{self._about}: {message}")
 
 
 SILENT = Progress()

@@ -80,7 +80,6 @@ class Driver:
 def _screen():
     if not has_screen():
         pytest.skip("there is no screen: run the tests under xvfb-run")
-    QApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
 
 
 @pytest.fixture
