@@ -1,0 +1,152 @@
+"""Varying a whole batch at once: size, pose, shape, tissue, bias field, contrast and noise.
+
+Batches here are shaped (sample, channel, slices, height, width), with one slice in 2D.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from myotome.learning.losses import UNKNOWN, Batch
+from myotome.learning.plan import Plan, Variation
+from myotome.learning.views import along
+
+# Standard deviations at strength 1.
+_TURN = 0.17
+_SIZE = 0.15
+_STRETCH = 0.08
+_BEND = 0.035
+_BEND_KNOTS = 5
+_BIAS = 0.2
+_GAIN = 0.15
+_GAMMA = 0.2
+_NOISE = 0.03
+_TISSUE_SHARE = 0.5
+
+
+@dataclass
+class Warp:
+    """Where each voxel of a patch comes from: offsets from the centre, in voxels, at a few knots.
+
+    `margins` is how far that reaches beyond the patch.
+    """
+
+    patch: tuple[int, ...]
+    knots: np.ndarray | None
+    margins: np.ndarray
+
+    @classmethod
+    def draw(
+        cls, patch: tuple[int, ...], spacings: np.ndarray, strength: float, random: np.random.Generator
+    ) -> "Warp":
+        if not strength:
+            return cls(patch, None, np.zeros(3, int))
+        count, dims = len(spacings), 2 if patch[0] == 1 else 3
+        half = (np.array(patch[-dims:]) - 1) / 2
+        mm = spacings[:, -dims:]
+        turn = np.triu(random.normal(0, _TURN * strength / 2, (count, dims, dims)), 1)
+        turn = turn - turn.mT
+        # The Cayley transform of a skew matrix is a rotation.
+        matrix = np.linalg.solve(np.eye(dims) - turn, np.eye(dims) + turn)
+        scale = random.normal(0, _SIZE, (count, 1, 1)) + random.normal(0, _STRETCH, (count, 1, dims))
+        matrix = matrix * np.exp(strength * scale.clip(-0.4, 0.4)) * mm[:, None, :] / mm[:, :, None]
+        lattice = np.stack(np.meshgrid(*np.linspace(-half, half, _BEND_KNOTS).T, indexing="ij"))
+        knots = np.einsum("nij,j...->ni...", matrix, lattice)
+        bend = _BEND * strength * 2 * half.reshape(dims, *[1] * dims)
+        knots += random.normal(0, 1, knots.shape).clip(-2, 2) * bend
+        reach = np.abs(knots).reshape(count, dims, -1).max(axis=(0, 2))
+        margins = np.zeros(3, int)
+        margins[-dims:] = np.ceil(reach - half).clip(0)
+        return cls(patch, knots, margins)
+
+    def apply(self, batch: Batch) -> Batch:
+        if self.knots is None:
+            return batch
+        dims = self.knots.shape[1]
+        images, labels = batch.images, (batch.labels[:, None] - UNKNOWN).float()
+        if dims == 2:
+            images, labels = images[:, :, 0], labels[:, :, 0]
+        sizes = np.reshape(images.shape[2:], (dims, *[1] * dims))
+        # grid_sample counts from -1 to 1, and lists the last axis first.
+        grid = _smooth((self.knots * 2 / sizes)[:, ::-1], self.patch[-dims:], images.device).movedim(1, -1)
+        images = functional.grid_sample(images, grid, align_corners=False)
+        labels = functional.grid_sample(labels, grid, mode="nearest", align_corners=False)
+        count = len(images)
+        return Batch(images.view(count, -1, *self.patch), labels.view(count, *self.patch).short() + UNKNOWN)
+
+
+def vary_intensity(batch: Batch, plan: Plan, variation: Variation, random: np.random.Generator) -> Tensor:
+    if not variation.intensity:
+        return batch.images
+    strength, device = variation.intensity, batch.images.device
+    images = batch.images.unflatten(1, (plan.slices_seen, plan.channels))
+    count, space = len(images), tuple(images.shape[3:])
+
+    def normal(spread: float, channels: int = 1) -> Tensor:
+        values = random.normal(0, spread * strength, (count, 1, channels, 1, 1, 1))
+        return torch.as_tensor(values, dtype=torch.float32, device=device)
+
+    if variation.tissue:
+        images = _vary_tissue(images, batch.labels, plan.classes, variation.tissue, random)
+    images = images.clamp_min(1e-4).log_().mul_(normal(_GAMMA, plan.channels).exp())
+    bias = random.normal(0, _BIAS * strength, (count, 1, *np.minimum(space, 4)))
+    images = images.add_(_smooth(bias, space, device)[:, None] + normal(_GAIN, plan.channels)).exp_()
+    return images.addcmul_(torch.randn_like(images), normal(_NOISE)).flatten(1, 2)
+
+
+def _vary_tissue(
+    images: Tensor, labels: Tensor, classes: int, strength: float, random: np.random.Generator
+) -> Tensor:
+    """Make some structures look like the tissue around them or like each other, as fat does to muscle."""
+    count, seen, channels, *space = images.shape
+    device = images.device
+    middle = images[:, seen // 2].flatten(2)
+    index = labels.flatten(1).clamp_min(0).long()
+    # The background stands for the tissue between the structures, not for air.
+    weight = ((index > 0) | (middle.amax(1) > 0.3)).float()[:, None]
+    members = torch.zeros(count, index.shape[1], classes, device=device).scatter_(2, index[:, :, None], 1.0)
+    sizes = weight @ members
+    means = (middle * weight) @ members / sizes.clamp_min(1)
+
+    donors = random.integers(classes, size=(count, 1, classes)) * (random.random((count, 1, classes)) < 0.5)
+    donors = torch.as_tensor(donors, device=device)
+    amount = random.random((count, 1, classes)) * (
+        random.random((count, 1, classes)) < _TISSUE_SHARE * strength
+    )
+    amount[:, :, 0] = 0
+    share = torch.as_tensor(amount, dtype=torch.float32, device=device) * (sizes.gather(2, donors) > 0)
+    shift = (means.gather(2, donors.expand_as(means)) - means) * share
+    shift = (shift @ members.mT).view(count, channels, *space)
+    # Sharp edges exactly on the labels would give the answer away.
+    for axis, size in enumerate(space, 2):
+        if size > 1:
+            shift = along(shift, axis, _blurring(size, device))
+    streaks = _smooth(
+        random.normal(1, 0.4, (count, 1, *np.maximum(np.array(space) // 3, 1))), tuple(space), device
+    )
+    return images + (shift * streaks)[:, None]
+
+
+def _smooth(knots: np.ndarray, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """A field of `shape` through values at evenly spread knots, shaped (sample, channel, *knots)."""
+    field = torch.from_numpy(np.ascontiguousarray(knots, np.float32)).to(device)
+    for axis, size in reversed(list(enumerate(shape, 2))):
+        field = along(field, axis, _spreading(field.shape[axis], size, device))
+    return field
+
+
+@cache
+def _spreading(knots: int, size: int, device: torch.device) -> Tensor:
+    at = torch.linspace(0, knots - 1, size, device=device)
+    return (1 - (at[:, None] - torch.arange(knots, device=device)).abs()).clamp_min(0)
+
+
+@cache
+def _blurring(size: int, device: torch.device) -> Tensor:
+    at = torch.arange(size, device=device)
+    weights = (1 - (at[:, None] - at).abs() / 2).clamp_min(0)
+    return weights / weights.sum(1, keepdim=True)

@@ -1,0 +1,130 @@
+"""Choosing where the network runs, and setting that device up for speed."""
+
+import ctypes
+import os
+import platform
+import shutil
+import subprocess
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+
+from myotome import __version__
+from myotome.errors import MyotomeError, unknown_choice
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+# Rough sustained GFLOP/s in training. A table, not a measurement, so that a plan can be repeated.
+_CORE_SPEED, _BFLOAT16_GAIN = 70.0, 2.0
+_GPU_SPEED = {"cuda": 5000.0, "mps": 1000.0}
+
+
+@dataclass(frozen=True)
+class Device:
+    """`half` is the 16-bit type that this hardware computes faster than float32, if there is one."""
+
+    kind: str
+    name: str
+    half: torch.dtype | None = None
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.kind, self.half, enabled=self.half is not None)
+
+    @property
+    def gflops(self) -> float:
+        if self.kind in _GPU_SPEED:
+            return _GPU_SPEED[self.kind]
+        # Small convolutions do not keep many cores busy.
+        return _CORE_SPEED * torch.get_num_threads() ** 0.8 * (_BFLOAT16_GAIN if self.half else 1)
+
+
+def choose(wanted: str = "auto") -> Device:
+    if wanted not in DEVICES:
+        raise unknown_choice("device", wanted, DEVICES)
+    _keep_freed_memory()
+    if wanted in ("auto", "cuda") and _cuda_works():
+        # Trying algorithms for speed would pick different ones, and so other weights, from run to run.
+        torch.backends.cudnn.deterministic = True
+        major = torch.cuda.get_device_capability()[0]
+        half = torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else None
+        return Device("cuda", torch.cuda.get_device_name(), half)
+    if wanted in ("auto", "mps") and torch.backends.mps.is_available():
+        return Device("mps", "Apple GPU")
+    if wanted in ("cuda", "mps"):
+        raise MyotomeError(unused_card() or f"This computer has no '{wanted}' device. Leave it on 'auto'.")
+    features = torch.cpu.get_capabilities()
+    fast = features.get("amx_bf16") or features.get("avx512_bf16")
+    return Device("cpu", "CPU", torch.bfloat16 if fast else None)
+
+
+def versions() -> dict[str, str]:
+    """For the record of how a model or a prediction was made."""
+    return {"myotome": __version__, "torch": str(torch.__version__)}
+
+
+def describe() -> dict[str, Any]:
+    """What the self-check shows. `problem` is empty unless an NVIDIA card goes unused."""
+    device = choose()
+    return {
+        "device": device.kind,
+        "name": device.name,
+        "precision": str(device.half or torch.float32).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+        "torch": str(torch.__version__),
+        "cuda": torch.version.cuda or "",
+        "problem": unused_card(),
+    }
+
+
+def unused_card() -> str:
+    """Why an NVIDIA card in this computer cannot be used, with the remedy; empty if there is no such card."""
+    tool = shutil.which("nvidia-smi")
+    if not tool or _cuda_works() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    try:
+        query = [tool, "--query-gpu=name", "--format=csv,noheader"]
+        card = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    if not card:
+        return ""
+    found = f"This computer has an {card.splitlines()[0]}, but the CPU is used"
+    if torch.version.cuda is None:
+        return f"{found}: PyTorch was installed without GPU support. Choose 'Enable GPU' in the Help menu."
+    return (
+        f"{found}: the card or its driver does not suit CUDA {torch.version.cuda}. "
+        "Update the NVIDIA driver, then choose 'Enable GPU' in the Help menu."
+    )
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # Apple's backend and cuDNN raise plain RuntimeErrors.
+    text = str(error)
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "ALLOC_FAILED" in text
+
+
+def channels_last(dims: int) -> torch.memory_format:
+    return torch.channels_last if dims == 2 else torch.channels_last_3d
+
+
+@cache
+def _cuda_works() -> bool:
+    if not torch.cuda.is_available():
+        return False
+    try:
+        # A card that is too old or too new for this build still counts as available.
+        return bool(torch.ones(1, device="cuda").add(1).item() == 2)
+    except RuntimeError:
+        return False
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each freed tensor back to the system, which then zeroes it page by page."""
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 28)

@@ -1,0 +1,96 @@
+"""Labelled scans, prepared once for training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from myotome.imaging import Coverage, Image, LabelMap, Side
+from myotome.imaging.coverage import COMPLETE
+from myotome.learning.body import find_body
+from myotome.learning.losses import UNKNOWN
+from myotome.learning.plan import Plan
+from myotome.learning.views import View, find_views, view_image
+
+_POINTS_A_CLASS = 200
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    """`load` gives the channels and their labels, so that only one large scan need be in memory."""
+
+    name: str
+    subject: str
+    load: Callable[[], tuple[list[Image], LabelMap]]
+    coverage: Coverage = COMPLETE
+    side: Side = ""
+
+    def canonical(self) -> tuple[list[Image], LabelMap, np.ndarray]:
+        """The channels, the labels, and where labels are known, all on the canonical grid."""
+        channels, labels = self.load()
+        known = LabelMap(self.coverage.mask(labels.grid).view(np.uint8), labels.grid).canonical()
+        return [image.canonical() for image in channels], labels.canonical(), known.data.view(bool)
+
+
+@dataclass
+class Example:
+    """One view of a scan. `labels` holds classes; `points` are some voxels of each class that occurs."""
+
+    image: np.ndarray
+    labels: np.ndarray
+    view: View
+    covered: np.ndarray
+    slices: np.ndarray
+    points: list[np.ndarray]
+
+    @property
+    def bytes(self) -> int:
+        return self.image.nbytes + self.labels.nbytes
+
+    def move_to_disk(self, folder: Path) -> None:
+        """Let the system page the arrays in as they are needed."""
+        for name in ("image", "labels"):
+            file = folder / f"{id(self)}-{name}.npy"
+            np.save(file, getattr(self, name))
+            setattr(self, name, np.load(file, mmap_mode="r"))
+
+
+def prepare(scan: LabelledScan, plan: Plan) -> tuple[list[Example], bool]:
+    """A scan's examples, and whether the crop cut off labelled voxels."""
+    channels, labels, known = scan.canonical()
+    body = find_body(channels)
+    examples, inside = [], 0
+    for view in find_views(labels.grid, body, plan.layout, scan.side):
+        values = plan.mirrored_values if view.mirrored else plan.values
+        covered = np.array([True, *map(scan.coverage.covers, values)])
+        table = np.zeros(65536, np.int8 if plan.classes < 128 else np.int16)
+        # A limb's view may hold a sliver of the other limb, under its twins' values.
+        for twins in (plan.values, plan.mirrored_values) if plan.layout.limbs else ():
+            table[twins] = np.arange(1, plan.classes)
+        table[values] = np.arange(1, plan.classes) * covered[1:]
+        part = view.of(labels.data)
+        inside += np.count_nonzero(part)
+        classes = table[_nearest(part, view.shape)]
+        if scan.coverage.slices is not None:
+            classes[~_nearest(view.of(known), view.shape)] = UNKNOWN
+        slices = np.flatnonzero((classes != UNKNOWN).any(axis=(1, 2)))
+        if len(slices):
+            image = view_image(channels, body, view, plan.layout).half().numpy()
+            examples.append(Example(image, classes, view, covered, slices, _points(classes)))
+    return examples, bool(inside < np.count_nonzero(labels.data))
+
+
+def _nearest(data: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    for axis, (old, new) in enumerate(zip(data.shape, shape, strict=True)):
+        if old != new:
+            data = data.take(((np.arange(new) + 0.5) * old / new).astype(int), axis)
+    return np.ascontiguousarray(data)
+
+
+def _points(classes: np.ndarray) -> list[np.ndarray]:
+    flat = np.flatnonzero(classes > 0)
+    found = classes.ravel()[flat]
+    groups = [flat[found == value] for value in np.flatnonzero(np.bincount(found))]
+    picked = [group[:: max(len(group) // _POINTS_A_CLASS, 1)] for group in groups]
+    return [np.stack(np.unravel_index(group, classes.shape), 1) for group in picked]

@@ -1,0 +1,208 @@
+"""Everything that was decided before training, saved beside the weights. Needs no torch.
+
+Sizes and spacings are in the network's order of axes: across slices, then down and along one slice.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from myotome.errors import MyotomeError, unknown_choice
+
+PLAN_FILE = "plan.json"
+
+Recipe = Literal["auto", "muscle-paper", "acl-paper"]
+Norm = Literal["batch", "local-response", "none"]
+Decay = Literal["linear", "steps", "plateau", "none"]
+Size = Annotated[int, Field(ge=1, le=4096)]
+Length = Annotated[float, Field(gt=0)]
+Value = Annotated[int, Field(ge=1, le=65535)]
+
+RECIPES: dict[Recipe, tuple[str, str]] = {
+    "auto": ("Automatic", "Fits the network to your scans, this computer and the time allowed."),
+    "muscle-paper": ("Muscle paper", "The published network for axial slices of the leg. Wants a GPU."),
+    "acl-paper": ("ACL paper", "The published network for the centre of sagittal knee scans. Wants a GPU."),
+}
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Layout(_Strict):
+    """How a scan becomes the network's input.
+
+    `axis` is the world axis that slices are stacked along. A `spacing` of None keeps the scan's own.
+    With `limbs`, each limb is seen alone and the left one mirrored. `neighbour_mm` adds the slices
+    this far above and below as channels, and `positions` a channel for each coordinate.
+    """
+
+    axis: Literal[0, 1, 2]
+    spacing: tuple[Length | None, Length | None, Length | None] = (None, None, None)
+    centre_crop: tuple[Size, Size, Size] | None = None
+    body_crop: bool = False
+    limbs: bool = False
+    intensity: Literal["z-score", "range", "slice-range"] = "z-score"
+    neighbour_mm: float = 0
+    positions: bool = False
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return axis_order(self.axis)
+
+
+def axis_order(axis: int) -> tuple[int, ...]:
+    """The world axis behind each of the network's axes."""
+    return (axis, *(other for other in (2, 1, 0) if other != axis))
+
+
+class Architecture(_Strict):
+    """A U-Net with `filters` channels at each level.
+
+    The `compact` form starts at half resolution, goes down by strided convolutions and has
+    residual blocks. A `sigmoid` output has no channel for the background.
+    """
+
+    dims: Literal[2, 3] = 2
+    filters: list[Size] = Field(min_length=1, max_length=7)
+    kernel: Literal[3, 5, 7] = 3
+    norm: Norm = "batch"
+    leak: float = Field(0, ge=0, lt=1)
+    dropout: float = Field(0, ge=0, lt=1)
+    up: Literal["transposed", "nearest"] = "transposed"
+    compact: bool = False
+    sigmoid: bool = False
+
+    @property
+    def multiple(self) -> int:
+        """Every side of the input must be a multiple of this."""
+        return 2 ** (len(self.filters) - 1 + self.compact)
+
+
+class Schedule(_Strict):
+    """How weights are fitted. With `epochs`, every slice is seen once an epoch and the best weights stay.
+
+    `decay` is "linear" (to nothing at the end), "steps" (by 0.9 every 5 epochs), "plateau" (tenfold,
+    down to 1e-5, after 5 epochs without gain) or "none". `patience` epochs without gain end training.
+    """
+
+    loss: Literal["dice+cross-entropy", "cross-entropy", "dice"]
+    optimiser: Literal["muon", "adam"] = "adam"
+    rate: float = Field(gt=0)
+    decay: Decay
+    batch: Size
+    epochs: int | None = None
+    patience: int | None = None
+
+
+class Variation(_Strict):
+    """How strongly samples are varied; 0 is not at all."""
+
+    shape: float = 0
+    intensity: float = 0
+    tissue: float = 0
+    mirror: bool = False
+
+
+class Expert(_Strict):
+    """Settings that override a recipe's. `dims` and `spacing_mm` apply to the automatic recipe only."""
+
+    dims: Literal[2, 3] | None = None
+    spacing_mm: Length | None = None
+    depth: int | None = Field(None, ge=1, le=6)
+    width: int | None = Field(None, ge=1, le=256)
+    kernel: Literal[3, 5, 7] | None = None
+    norm: Norm | None = None
+    leak: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(None, ge=0, lt=1)
+    batch: Size | None = None
+    optimiser: Literal["muon", "adam"] | None = None
+    rate: float | None = Field(None, gt=0, le=1)
+    decay: Decay | None = None
+    epochs: int | None = Field(None, ge=1)
+    augmentation: float | None = Field(None, ge=0, le=2)
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> "Expert":
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "extra_forbidden":
+                raise unknown_choice("setting", first["loc"][0], cls.model_fields) from None
+            raise MyotomeError(f"The setting '{first['loc'][0]}' is not right. {first['msg']}.") from None
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """The settings that were made, of these or of all."""
+        return self.model_dump(include=set(names) or None, exclude_none=True)
+
+
+class Trait(_Strict):
+    """The range of one property over the training scans."""
+
+    low: float
+    high: float
+
+
+class Plan(_Strict):
+    """`values` is the user's label value of each class after the background.
+
+    `mirrored_values` is what each class stands for in a mirror image: its twin, if it has a side.
+    """
+
+    recipe: Recipe
+    channels: Size
+    values: list[Value] = Field(min_length=1)
+    mirrored_values: list[Value]
+    layout: Layout
+    network: Architecture
+    patch: tuple[Size, Size, Size]
+    schedule: Schedule
+    variation: Variation = Variation()
+    traits: dict[str, Trait] = {}
+
+    @property
+    def classes(self) -> int:
+        return len(self.values) + 1
+
+    @property
+    def slices_seen(self) -> int:
+        return 3 if self.layout.neighbour_mm else 1
+
+    @property
+    def inputs(self) -> int:
+        return self.channels * self.slices_seen + 3 * self.layout.positions
+
+    def describe(self) -> str:
+        network = self.network
+        sizes = " × ".join(map(str, self.patch[-network.dims :][::-1]))
+        spacings = [f"{mm:.2g}" for mm in self.layout.spacing[::-1] if mm]
+        plane = ("sagittal", "coronal", "axial")[self.layout.axis]
+        parts = [
+            "3D" if network.dims == 3 else f"2D {plane}",
+            f"{sizes} voxels" + (f" of {' × '.join(spacings)} mm" if spacings else ""),
+            f"{network.filters[0]} to {network.filters[-1]} filters",
+        ]
+        return ", ".join(parts + ["each limb alone"] * self.layout.limbs)
+
+    def save(self, folder: Path) -> None:
+        (folder / PLAN_FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Plan":
+        try:
+            return cls.model_validate_json((folder / PLAN_FILE).read_bytes())
+        except ValidationError:
+            raise MyotomeError(
+                f"{folder / PLAN_FILE} is damaged or from a newer Myotome. Update, or train the model again."
+            ) from None
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """One file for each network of a model; several make an ensemble."""
+    return sorted(folder.glob("weights-*.safetensors"))
+
+
+def weight_file(folder: Path, index: int) -> Path:
+    return folder / f"weights-{index}.safetensors"

@@ -1,0 +1,163 @@
+"""The three recipes: each turns a survey of the scans into a plan."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from myotome.errors import MyotomeError
+from myotome.learning.plan import Architecture, Expert, Layout, Plan, Recipe, Schedule, Variation, axis_order
+from myotome.learning.survey import Survey
+
+_PAPER_FILTERS = [64, 128, 256, 512, 1024]
+_PAPER_SIDE = 256
+# The work of five minutes on two cores, in GFLOP, for which the automatic sizes below hold.
+_USUAL_WORK = 35_000
+_USUAL_RATE = {"muon": 0.03, "adam": 1e-3}
+_FINE_TUNING_RATE = 0.5
+_MOST_EPOCHS = 1000
+
+
+def make_plan(
+    recipe: Recipe, survey: Survey, work: float, expert: Expert | None = None, base: Plan | None = None
+) -> Plan:
+    """`work` is the GFLOP that the device can do in the time allowed; `base` is a plan to fine-tune."""
+    expert = expert or Expert()
+    fields = {
+        "recipe": recipe,
+        "channels": survey.channels,
+        "values": survey.values,
+        "mirrored_values": survey.values,
+        "traits": survey.traits,
+    }
+    if recipe == "auto":
+        fields |= _auto(survey, work / _USUAL_WORK, expert, base)
+    elif expert.given("dims", "spacing_mm"):
+        raise MyotomeError(f"The recipe '{recipe}' fixes 'dims' and 'spacing_mm'. Use 'auto' to set them.")
+    else:
+        fields |= (_muscle_paper if recipe == "muscle-paper" else _acl_paper)(survey)
+    plan = Plan(**fields)
+    if base:
+        if fixed := expert.given("dims", "depth", "width", "kernel", "norm"):
+            raise MyotomeError(f"Fine-tuning keeps the model's network, so leave out: {', '.join(fixed)}.")
+        plan.network = base.network
+        plan.layout.neighbour_mm = base.layout.neighbour_mm and (plan.layout.neighbour_mm or 1.0)
+        plan.schedule.rate *= _FINE_TUNING_RATE
+    return overridden(plan, expert)
+
+
+def overridden(plan: Plan, expert: Expert) -> Plan:
+    network = plan.network.model_copy(update=expert.given("kernel", "norm", "leak", "dropout"))
+    if expert.depth or expert.width:
+        width, depth = expert.width or network.filters[0], expert.depth or len(network.filters)
+        network.filters = [width * 2**level for level in range(depth)]
+    schedule = plan.schedule.model_copy(update=expert.given("batch", "optimiser", "rate", "decay", "epochs"))
+    if schedule.optimiser != plan.schedule.optimiser and not expert.rate:
+        schedule.rate = _USUAL_RATE[schedule.optimiser]
+    if schedule.decay in ("steps", "plateau"):
+        schedule.epochs = schedule.epochs or _MOST_EPOCHS
+    variation = plan.variation
+    if (strength := expert.augmentation) is not None:
+        usual = variation if variation.shape else Variation(shape=1, intensity=1)
+        scaled = {name: getattr(usual, name) * strength for name in ("shape", "intensity", "tissue")}
+        variation = Variation(**scaled, mirror=usual.mirror and strength > 0)
+    # Batch normalisation needs more than one voxel at the deepest level.
+    sides = [max(-(-side // network.multiple), 2) * network.multiple for side in plan.patch]
+    patch = (1 if network.dims == 2 else sides[0], *sides[1:])
+    changes = {"network": network, "schedule": schedule, "variation": variation, "patch": patch}
+    return plan.model_copy(update=changes)
+
+
+def _muscle_paper(survey: Survey) -> dict[str, Any]:
+    own = survey.median("spacing")[:2]
+    extent = np.max([look.shape[:2] * look.spacing[:2] for look in survey.looks], axis=0)
+    spacing = np.maximum(own, extent.max() / _PAPER_SIDE)[::-1]
+    return {
+        "layout": Layout(axis=2, spacing=(None, *spacing)),
+        "network": Architecture(filters=_PAPER_FILTERS),
+        "patch": _paper_patch(extent[::-1] / spacing),
+        "schedule": Schedule(loss="cross-entropy", rate=1e-3, decay="steps", batch=8, epochs=100),
+    }
+
+
+def _acl_paper(survey: Survey) -> dict[str, Any]:
+    largest = np.max([look.shape for look in survey.looks], axis=0)
+    return {
+        "layout": Layout(axis=0, centre_crop=(20, _PAPER_SIDE, _PAPER_SIDE)),
+        "network": Architecture(filters=_PAPER_FILTERS, kernel=5, dropout=0.5, up="nearest", sigmoid=True),
+        "patch": _paper_patch(largest[[2, 1]]),
+        "schedule": Schedule(
+            loss="dice", rate=1e-3, decay="plateau", batch=10, epochs=_MOST_EPOCHS, patience=10
+        ),
+    }
+
+
+def _paper_patch(sides: np.ndarray) -> tuple[int, ...]:
+    """256 × 256, or less where all the rest would be padding."""
+    return (1, *np.clip(np.ceil(sides / 16 - 1e-6) * 16, 32, _PAPER_SIDE).astype(int).tolist())
+
+
+def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> dict[str, Any]:
+    dims = base.network.dims if base else expert.dims
+    own, shape = survey.median("spacing"), survey.median("shape")
+    sparse = [look.sparse_axis for look in survey.looks if look.sparse_axis is not None]
+    # Of equally thick axes, the last: axial slices.
+    axis = 2 - int(np.argmax((own / shape**0.01)[::-1].round(3)))
+    if shape.min() < 8:
+        axis = 2 - int(np.argmin(shape[::-1]))
+    if 2 * len(sparse) > len(survey.looks):
+        axis, dims = sparse[0], dims or 2
+    order = list(axis_order(axis))
+    own, shape = own[order], shape[order]
+    dims = dims or (2 if own[0] > 2.5 * own[1:].min() or shape[0] < 16 else 3)
+
+    pairs = survey.limb_pairs() if dims == 3 or axis != 0 else None
+    mirrored = None if pairs or (dims == 2 and axis == 0) else survey.mirrored_values()
+    spread = survey.median("spread")[order][-dims:]
+    # The thinner structures decide how coarse the grid may be; more time buys a finer one.
+    chords = [np.min(chord[order][-dims:]) for chord in survey.typical("chords").values()]
+    thickness = float(np.percentile(chords, 25))
+    voxels = (80**2 if dims == 2 else 32 * 40 * 32) * np.clip(effort, 0.5, 400) ** 0.5
+    fitting = (prod(spread) / voxels) ** (1 / dims)
+    spacing = np.maximum(own[-dims:], np.clip(fitting, thickness / 8 / max(effort, 1) ** 0.2, thickness / 3))
+    if expert.spacing_mm:
+        spacing = np.full(dims, expert.spacing_mm)
+
+    sides = np.maximum(spread / spacing * 1.15, 32)
+    sides *= min((voxels / prod(sides)) ** (1 / dims), 1)
+    levels = int(np.clip(np.log2(sides.min() / 3.5), 2, 5))
+    width = 32 if effort < 8 else 48 if effort < 60 else 64
+    filters = [min(width * scale, 320) for scale in (1, 2, 3, 4, 6)[:levels]]
+    network = Architecture(dims=dims, filters=filters, compact=True)
+    patch = (np.maximum(np.rint(sides / network.multiple), 2) * network.multiple).astype(int).tolist()
+
+    scarce = float(np.clip(np.log(60 / survey.subjects) / np.log(30), 0, 1))
+    fields = {
+        "layout": Layout(
+            axis=axis,
+            spacing=(None, *spacing) if dims == 2 else tuple(spacing),
+            body_crop=all(look.inside_body for look in survey.looks),
+            limbs=pairs is not None,
+            intensity="slice-range" if dims == 2 else "range",
+            neighbour_mm=max(own[0], 2 * spacing[0]) if dims == 2 and shape[0] >= 3 else 0,
+            positions=True,
+        ),
+        "network": network,
+        "patch": (1, *patch) if dims == 2 else patch,
+        "schedule": Schedule(
+            loss="dice+cross-entropy",
+            optimiser="muon",
+            rate=_USUAL_RATE["muon"],
+            decay="linear",
+            batch=8 if dims == 2 else 2,
+        ),
+        "variation": Variation(
+            shape=0.5 + 0.5 * scarce, intensity=0.4 + 0.6 * scarce, tissue=scarce, mirror=mirrored is not None
+        ),
+    }
+    if pairs:
+        return fields | {
+            "values": [right for right, _ in pairs],
+            "mirrored_values": [left for _, left in pairs],
+        }
+    return fields | {"mirrored_values": mirrored or survey.values}

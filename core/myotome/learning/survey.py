@@ -1,0 +1,172 @@
+"""What the training scans are like: all that a plan is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from myotome.imaging import Structure
+from myotome.imaging.structure import mirror_pairs
+from myotome.learning import likeness
+from myotome.learning.body import Body, find_body
+from myotome.learning.examples import LabelledScan
+from myotome.learning.plan import Trait
+
+_POINTS = 40_000
+# A structure belongs to one side if less than this share of it lies on the other.
+_STRAY = 0.02
+
+
+class Found(NamedTuple):
+    """One structure in one scan: its share right of the middle, its mean distance from the middle in
+    mm (x counted outwards), and the mean length of its chords along each axis."""
+
+    right: float
+    place: np.ndarray
+    chords: np.ndarray
+
+
+@dataclass
+class Look:
+    """One scan, along the world's axes. `spread` is the extent of all labels, or of one limb's, in mm."""
+
+    spacing: np.ndarray
+    shape: np.ndarray
+    body_mm: np.ndarray
+    spread: np.ndarray
+    inside_body: bool
+    two_limbs: bool
+    one_known_limb: bool
+    sparse_axis: int | None
+    structures: dict[int, Found]
+    traits: dict[str, float]
+
+
+@dataclass
+class Survey:
+    looks: list[Look]
+    structures: list[Structure]
+    channels: int
+    subjects: int
+
+    @property
+    def values(self) -> list[int]:
+        return [structure.label for structure in self.structures]
+
+    def median(self, field: str) -> np.ndarray:
+        return np.median([getattr(look, field) for look in self.looks], axis=0)
+
+    @property
+    def traits(self) -> dict[str, Trait]:
+        return likeness.ranges([look.traits for look in self.looks])
+
+    def typical(self, field: str, looks: Sequence[Look] | None = None) -> dict[int, np.ndarray]:
+        """For each structure that was seen, the mean of one field of `Found`."""
+        seen = {
+            value: [
+                getattr(look.structures[value], field)
+                for look in looks or self.looks
+                if value in look.structures
+            ]
+            for value in self.values
+        }
+        return {value: np.mean(found, axis=0) for value, found in seen.items() if found}
+
+    def limb_pairs(self) -> list[tuple[int, int]] | None:
+        """The right and left value of each structure, if every scan can be taken a limb at a time."""
+        if not all(look.two_limbs or look.one_known_limb for look in self.looks):
+            return None
+        both = [look for look in self.looks if look.two_limbs]
+        named = mirror_pairs(self.structures)
+        pairs = [
+            (each.label, named[each.label])
+            for each in self.structures
+            if each.side == "right" and each.label in named
+        ]
+        rest = [value for value in self.values if value not in named]
+        if not both:
+            sided = any(each.side for each in self.structures if each.label in rest)
+            return None if sided else pairs + [(value, value) for value in rest]
+        shares = self.typical("right", both)
+        if any(value not in shares for value in rest) or any(shares.get(r, 1) < 1 - _STRAY for r, _ in pairs):
+            return None
+        rights = [value for value in rest if shares[value] > 1 - _STRAY]
+        lefts = [value for value in rest if shares[value] < _STRAY]
+        shared = [value for value in rest if value not in rights + lefts]
+        if len(rights) != len(lefts):
+            return None
+        # Values without names are twins if each lies nearest to the other's mirror image.
+        places = self.typical("place", both)
+        for value in rights:
+            twin = min(lefts, key=lambda other: np.linalg.norm(places[other] - places[value]))
+            if min(rights, key=lambda other: np.linalg.norm(places[other] - places[twin])) != value:
+                return None
+            pairs.append((value, twin))
+        return sorted(pairs + [(value, value) for value in shared])
+
+    def mirrored_values(self) -> list[int] | None:
+        """Each value's twin in a mirror image of the whole scan, or None where mirroring could mislead.
+
+        A structure that keeps to one side may be sided without saying so, unless its twin is named.
+        """
+        named = mirror_pairs(self.structures)
+        shares = self.typical("right")
+        for each in self.structures:
+            if each.label not in named and (each.side or not 0.25 < shares.get(each.label, 0) < 0.75):
+                return None
+        return [named.get(value, value) for value in self.values]
+
+
+def look_at(scan: LabelledScan) -> Look:
+    channels, labels, known = scan.canonical()
+    grid, data = labels.grid, labels.data
+    body = find_body(channels)
+    # Through the transpose, because scans are usually stored with x running fastest.
+    flat = np.flatnonzero(data.T)
+    if len(flat) > _POINTS:
+        flat = np.random.default_rng(0).choice(flat, _POINTS, replace=False)
+    index = np.stack(np.unravel_index(flat, data.T.shape)[::-1], 1)
+    values = data[*index.T]
+    low, high = np.array([(part.start, part.stop) for part in body.box]).T
+    middle = (low + high - 1) / 2
+    if body.midline is not None:
+        middle[0] = body.midline - 0.5
+    mm = (index - middle) * grid.spacing
+    right = mm[:, 0] > 0
+    two_limbs = _are_limbs(body, mm)
+    folded = np.column_stack([np.abs(mm[:, 0]), mm[:, 1:]])
+
+    ends = np.zeros(index.shape, bool)
+    for axis in range(3):
+        beside = index.copy()
+        beside[:, axis] = np.minimum(beside[:, axis] + 1, grid.shape[axis] - 1)
+        ends[:, axis] = (data[*beside.T] != values) | (beside[:, axis] == index[:, axis])
+    structures = {}
+    for value in np.unique(values).tolist():
+        own = values == value
+        chords = own.sum() / np.maximum(ends[own].sum(axis=0), 1) * grid.spacing
+        structures[value] = Found(float(right[own].mean()), folded[own].mean(axis=0), chords)
+    sparse = [
+        axis for axis in range(3) if np.moveaxis(known, axis, 0)[:, 0, 0].mean() < 0.5 and known.strides[axis]
+    ]
+    return Look(
+        spacing=grid.spacing,
+        shape=np.array(grid.shape),
+        body_mm=(high - low) * grid.spacing,
+        spread=(np.ptp(folded if two_limbs else mm, axis=0) if len(mm) else 0) + grid.spacing,
+        inside_body=bool(((index >= low) & (index < high)).all()),
+        two_limbs=two_limbs,
+        one_known_limb=bool(scan.side) and body.midline is None,
+        sparse_axis=sparse[0] if sparse else None,
+        structures=structures,
+        traits=likeness.traits(grid, body),
+    )
+
+
+def _are_limbs(body: Body, mm: np.ndarray) -> bool:
+    """Whether the labels lie on both sides of the body's midline, and keep clear of it."""
+    if body.midline is None or not len(mm):
+        return False
+    near = np.abs(mm[:, 0]) < 0.04 * np.abs(mm[:, 0]).max()
+    return bool(0.2 < (mm[:, 0] > 0).mean() < 0.8 and near.mean() < 0.01)

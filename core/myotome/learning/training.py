@@ -1,0 +1,245 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from myotome.errors import MyotomeError
+from myotome.learning import device as devices
+from myotome.learning.examples import Example
+from myotome.learning.losses import Batch, hard_overlap, loss_and_overlap, mean_dice
+from myotome.learning.optimiser import Optimiser
+from myotome.learning.plan import Plan
+from myotome.learning.sampling import Sampler
+from myotome.learning.schedule import Point, State
+from myotome.learning.unet import UNet, gflop
+from myotome.learning.weights import Weights, read_weights, write_weights
+from myotome.progress import SILENT, Progress
+
+_CHECKPOINT_EVERY_S = 30.0
+_POINTS = 60
+_VALIDATION_SHARE = 0.02
+# The running average of the weights looks back over about this share of the steps so far.
+_AVERAGED = 0.05
+# float16 would round the small gradients of a mean over many voxels to nothing.
+_FLOAT16_SCALE = 1024.0
+
+
+@dataclass(frozen=True)
+class Limit:
+    """With `steps`, the schedule follows them and not the clock, so that the result can be repeated."""
+
+    seconds: float | None = None
+    steps: int | None = None
+    clock: Callable[[], float] = time.monotonic
+
+
+class Trainer:
+    def __init__(
+        self,
+        plan: Plan,
+        examples: list[Example],
+        validation: list[Example],
+        device: devices.Device,
+        seed: int = 0,
+    ) -> None:
+        self.plan, self.device, self._seed = plan.model_copy(deep=True), device, seed
+        self._sampler = Sampler(self.plan, examples, seed, device.kind)
+        self._validation = Sampler(self.plan, validation, seed, device.kind) if validation else None
+        self.state = State(batch=plan.schedule.batch)
+        torch.manual_seed(seed)
+        self.network = UNet.planned(plan)
+        self._place()
+
+    def _place(self) -> None:
+        self.network.to(self.device.kind, memory_format=devices.channels_last(self.plan.network.dims))  # type: ignore[call-overload]
+        self._optimiser = Optimiser(self.network, self.plan.schedule.optimiser == "muon")
+        self._live = {
+            name: part for name, part in self.network.state_dict().items() if part.is_floating_point()
+        }
+        self._kept = {name: part.clone() for name, part in self._live.items()}
+        self._norms = [part for part in self.network.modules() if hasattr(part, "running_mean")]
+
+    @property
+    def weights(self) -> Weights:
+        """The weights to predict with: the best epoch's, or without epochs the running average."""
+        unjudged = self.plan.schedule.epochs and self.state.best_loss is None
+        return self._live if unjudged else self._kept
+
+    def start_from(self, weights: Weights) -> None:
+        for name, part in weights.items():
+            self._live[name].copy_(part)
+            self._kept[name].copy_(part)
+
+    def _tensors(self) -> Weights:
+        groups = {"live": self._live, "kept": self._kept, "optimiser": self._optimiser.state}
+        return {f"{group}.{name}": part for group, parts in groups.items() for name, part in parts.items()}
+
+    def save(self, checkpoint: Path) -> None:
+        write_weights(checkpoint, self._tensors(), {"state": self.state.model_dump_json()})
+
+    def restore(self, checkpoint: Path) -> None:
+        saved = read_weights(checkpoint)
+        for name, part in self._tensors().items():
+            part.copy_(saved[name])
+        with safe_open(checkpoint, "pt") as file:
+            self.state = State.model_validate_json(file.metadata()["state"])
+        self.plan.schedule.batch = self.state.batch
+
+    def run(self, limit: Limit, progress: Progress = SILENT, keep: Callable[[], None] | None = None) -> State:
+        """Train until the schedule or the limit ends, or a stop is asked for. At least one step is made.
+
+        `keep` is called whenever a checkpoint is due.
+        """
+        state, schedule = self.state, self.plan.schedule
+        start = limit.clock()
+        due = start + _CHECKPOINT_EVERY_S
+        done_before, seconds_before = state.done, state.seconds
+        self._fit_batch_in(limit, progress)
+        recent: list[tuple[Tensor, Tensor]] = []
+        longest = validating = 0.0
+        for point in state.curve:
+            progress.event("curve", **point.model_dump())
+        while not state.finished:
+            began = limit.clock()
+            recent.append(self._step_somehow(progress))
+            now = limit.clock()
+            longest = max(now - began, 0.9 * longest)
+            state.seconds = seconds_before + now - start
+
+            per_epoch = self._sampler.steps_an_epoch
+            steps = limit.steps or (schedule.epochs or 0) * per_epoch
+            state.done = state.step / steps if steps else 0.0
+            if limit.seconds is not None:
+                # Leave room for the next step and the last validation.
+                used = (now - start + 1.5 * longest) / max(limit.seconds, 1e-9)
+                state.finished = used >= 1
+                if not limit.steps:
+                    state.done = max(state.done, done_before + (1 - done_before) * min(used, 1))
+            state.finished |= state.done >= 1
+            stopping = progress.stop_requested
+            epoch_ended = bool(schedule.epochs) and state.step % per_epoch == 0
+            if epoch_ended or state.finished or state.done * _POINTS >= len(state.curve):
+                point = self._point(recent)
+                recent = []
+                wanted = epoch_ended if schedule.epochs else validating <= _VALIDATION_SHARE * (now - start)
+                if (wanted and not state.finished) or epoch_ended:
+                    self._validate(point, whole=epoch_ended)
+                    validating += limit.clock() - now
+                state.curve.append(point)
+                if epoch_ended and state.end_epoch(schedule):
+                    torch._foreach_copy_(list(self._kept.values()), list(self._live.values()))
+                progress.event("curve", **point.model_dump())
+            progress.update(min(state.done, 1), f"Training, step {state.step}")
+            if keep and not state.finished and (stopping or now >= due):
+                keep()
+                # A large network takes seconds to write.
+                due = limit.clock() + max(_CHECKPOINT_EVERY_S, 50 * (limit.clock() - began - longest))
+            if stopping:
+                break
+        return state
+
+    def _fit_batch_in(self, limit: Limit, progress: Progress) -> None:
+        """A paper's network can take longer for one batch than the whole time allowed."""
+        if limit.seconds is None or limit.steps or self.plan.recipe == "auto":
+            return
+        each = 3 * gflop(self.plan.network, self.plan.patch) / self.device.gflops
+        fits = max(int(limit.seconds / each / 2), 1)
+        if fits < self.state.batch:
+            progress.note(
+                f"Batches of {self.state.batch} would not fit the time allowed, so they hold {fits}."
+            )
+            self.plan.schedule.batch = self.state.batch = fits
+
+    def _step_somehow(self, progress: Progress) -> tuple[Tensor, Tensor]:
+        """One step. Short of GPU memory, it is tried with smaller batches and then on the CPU."""
+        first_batch = self.state.batch
+        while True:
+            try:
+                return self._step()
+            except RuntimeError as error:
+                if not devices.is_out_of_memory(error):
+                    raise
+            self.network.zero_grad()
+            if self.state.batch > 1:
+                self.plan.schedule.batch = self.state.batch = self.state.batch // 2
+                progress.note(
+                    f"Memory ran out on the {self.device.name}. Trying batches of {self.state.batch}."
+                )
+            elif self.device.kind != "cpu":
+                progress.note(
+                    f"Memory ran out on the {self.device.name}. Training goes on on the CPU, more slowly."
+                )
+                self.plan.schedule.batch = self.state.batch = first_batch
+                self._move_to(devices.choose("cpu"))
+            else:
+                raise MyotomeError("There is not enough memory to train. Close other programs and resume.")
+
+    def _move_to(self, device: devices.Device) -> None:
+        before = {name: part.cpu() for name, part in self._tensors().items()}
+        self.device = device
+        for sampler in filter(None, (self._sampler, self._validation)):
+            sampler.device = device.kind
+        self._place()
+        for name, part in self._tensors().items():
+            part.copy_(before[name])
+
+    def _logits(self, batch: Batch) -> Tensor:
+        with self.device.autocast():
+            return self.network(
+                batch.images.contiguous(memory_format=devices.channels_last(self.plan.network.dims))
+            )
+
+    def _step(self) -> tuple[Tensor, Tensor]:
+        state, schedule = self.state, self.plan.schedule
+        # Noise and dropout follow the step's number, so a resumed run goes on exactly as it would have.
+        seed = (self._seed * 1_000_003 + state.step) % 2**32
+        (torch.default_generator.manual_seed if self.device.kind == "cpu" else torch.manual_seed)(seed)
+        if state.step <= 10:
+            # A plain mean at first, or a very short run would predict with made-up statistics.
+            for norm in self._norms:
+                norm.momentum = max(1 / (state.step + 1), 0.1)  # type: ignore[assignment]
+        batch = self._sampler.batch(state.step)
+        loss, sums = loss_and_overlap(schedule.loss, self._logits(batch), batch)
+        scaled = self.device.half == torch.float16
+        # Neither optimiser minds a constant factor on the gradients.
+        (loss * _FLOAT16_SCALE if scaled else loss).backward()
+        gradients = (
+            [part.grad for part in self.network.parameters() if part.grad is not None] if scaled else []
+        )
+        if not scaled or torch.nn.utils.get_total_norm(gradients).isfinite():
+            self._optimiser.step(state.rate(schedule), state.step + 1)
+        self.network.zero_grad()
+        state.step += 1
+        if not schedule.epochs:
+            share = min(1 / (_AVERAGED * state.step), 1)
+            torch._foreach_lerp_(list(self._kept.values()), list(self._live.values()), share)
+        return loss.detach(), sums
+
+    def _point(self, recent: list[tuple[Tensor, Tensor]]) -> Point:
+        losses, sums = (torch.stack([part.cpu() for part in parts]) for parts in zip(*recent, strict=True))
+        if not losses.isfinite().all():
+            raise MyotomeError("Training became unstable. Lower the learning rate and train again.")
+        state = self.state
+        return Point(
+            step=state.step, seconds=state.seconds, loss=float(losses.mean()), dice=mean_dice(sums.sum(0))
+        )
+
+    @torch.no_grad()
+    def _validate(self, point: Point, whole: bool) -> None:
+        if not self._validation:
+            return
+        self.network.eval()
+        losses, sums = [], []
+        for batch in self._validation.fixed(2**31 if whole else 3 * self.state.batch):
+            logits = self._logits(batch)
+            losses.append(loss_and_overlap(self.plan.schedule.loss, logits, batch)[0])
+            sums.append(hard_overlap(logits, batch))
+        self.network.train()
+        point.validation_loss = float(torch.stack(losses).mean())
+        point.validation_dice = mean_dice(torch.stack(sums).sum(0))

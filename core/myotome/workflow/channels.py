@@ -1,0 +1,38 @@
+"""Meeting a case's channels with those that a model was trained on."""
+
+from collections.abc import Sequence
+
+from myotome.errors import MyotomeError
+from myotome.imaging import Image
+from myotome.project import Case, Channel, Project
+
+_ROLES = ("fat", "water")
+
+
+def channel_names(case: Case) -> list[str]:
+    """What a model calls these channels: their role where they have one."""
+    return [channel.role or channel.name for channel in case.inputs]
+
+
+def matched_channels(case: Case, names: Sequence[str]) -> list[Channel]:
+    """The case's channels in the order of `names`. Those that no name finds keep their own order."""
+    spare = list(case.inputs)
+    found: list[Channel | None] = []
+    for name in names:
+        same = [channel for channel in spare if (channel.role or channel.name).casefold() == name.casefold()]
+        found.append(spare.pop(spare.index(same[0])) if same else None)
+    by_role = all(channel and channel.role for channel in found)
+    if len(case.inputs) == len(names) or by_role:
+        ordered = [channel or spare.pop(0) for channel in found]
+        pairs = zip(ordered, names, strict=True)
+        if not any(channel.role and name in _ROLES and channel.role != name for channel, name in pairs):
+            return ordered
+    raise MyotomeError(
+        f"{case.name} has the channels {', '.join(channel_names(case))}, but {', '.join(names)} "
+        f"{'is' if len(names) == 1 else 'are'} needed. Import it with the same channels as the training "
+        "scans, or fine-tune the model on scans like it."
+    )
+
+
+def model_inputs(project: Project, case: Case, names: Sequence[str]) -> list[Image]:
+    return [project.cases.image(case, channel) for channel in matched_channels(case, names)]
