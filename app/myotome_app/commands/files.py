@@ -1,5 +1,236 @@
 """Commands that bring files in and take them out."""
 
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from myotome.errors import MyotomeError
+from myotome_app.commands.terminal import CasesOption, ProjectArgument, run
+
+if TYPE_CHECKING:
+    from myotome.workflow.import_plan import Labelling
+
 app = typer.Typer()
+
+LabelTable = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Names the label values: ITK-SNAP, Slicer, CSV or Excel.")
+]
+SpacingOption = Annotated[
+    str | None,
+    typer.Option(metavar="X,Y,Z", help="Voxel spacing in mm, for files that state none, such as TIFF."),
+]
+StationSpacing = Annotated[
+    str | None, typer.Option(metavar="X,Y,Z", help="Spacing in mm of joined stations. Default: their finest.")
+]
+LabelledSlices = Annotated[
+    str,
+    typer.Option(
+        help="Which slices were labelled: all, drawn (those that hold any label), or such as 1,5,9-12."
+    ),
+]
+LabelledStructures = Annotated[
+    str,
+    typer.Option(help="Which structures were labelled: all, drawn (those in each file), or such as VL,RF,7."),
+]
+
+
+@app.command("import")
+def import_scans(
+    project: ProjectArgument,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Scans: files or folders.")],
+    labels: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Their labels, paired by case name.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(help="train or test. Default: a fifth of the labelled subjects test.")
+    ] = None,
+    subjects: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="CSV or Excel, with columns 'case' and 'subject'.")
+    ] = None,
+    label_table: LabelTable = None,
+    channels: Annotated[
+        str | None, typer.Option(help="The channels' names in order, such as fat,water or T1,T2:map.")
+    ] = None,
+    side: Annotated[str | None, typer.Option(help="left or right, for scans of a single limb.")] = None,
+    labelled_slices: LabelledSlices = "all",
+    labelled_structures: LabelledStructures = "all",
+    spacing: SpacingOption = None,
+    join: Annotated[
+        bool | None,
+        typer.Option(
+            "--join/--no-join",
+            help="Join each folder's scans as stations of one limb, or none. Default: "
+            "those that plainly are.",
+        ),
+    ] = None,
+    station_spacing: StationSpacing = None,
+    prefix: Annotated[str, typer.Option(help="Put this before every case name.")] = "",
+    keep_names: Annotated[
+        bool, typer.Option("--keep-names", help="Keep folder names that repeat the DICOM patient ID or name.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every file, but copy nothing.")] = False,
+) -> None:
+    """Copy scans and their labels into a project."""
+    from myotome.workflow import importing
+
+    run(
+        importing.import_scans,
+        project,
+        images,
+        labels=labels,
+        split=split,
+        subjects=subjects,
+        label_table=label_table,
+        channels=_words(channels) if channels else None,
+        side=side,
+        labelling=_labelling(labelled_slices, labelled_structures),
+        spacing=_millimetres(spacing),
+        join={None: "auto", True: "always", False: "never"}[join],
+        station_spacing=_millimetres(station_spacing),
+        prefix=prefix,
+        keep_names=keep_names,
+        dry_run=dry_run,
+    )
+
+
+@app.command("import-results")
+def import_results(
+    project: ProjectArgument,
+    labels: Annotated[
+        list[Path], typer.Argument(metavar="LABELS...", help="Label files or folders, named by case.")
+    ],
+    name: Annotated[str, typer.Option(help="The method's name in the tables, such as Mimics.")],
+    rater: Annotated[bool, typer.Option("--rater", help="A person drew them, not a program.")] = False,
+    label_table: LabelTable = None,
+    labelled_slices: LabelledSlices = "all",
+    labelled_structures: LabelledStructures = "all",
+) -> None:
+    """Add segmentations from another tool or rater to a project's cases."""
+    from myotome.workflow import importing
+
+    run(
+        importing.import_results,
+        project,
+        labels,
+        name=name,
+        kind="rater" if rater else "import",
+        label_table=label_table,
+        labelling=_labelling(labelled_slices, labelled_structures),
+    )
+
+
+@app.command("import-maps")
+def import_maps(
+    project: ProjectArgument,
+    maps: Annotated[list[Path], typer.Argument(metavar="MAPS...", help="Files or folders, named by case.")],
+    name: Annotated[str, typer.Option(help="The map's name in the tables, such as T2.")],
+) -> None:
+    """Attach co-registered maps, which are measured but never trained on."""
+    from myotome.workflow import importing
+
+    run(importing.attach_maps, project, maps, name=name)
+
+
+@app.command("export-labels")
+def export_labels(
+    project: ProjectArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")],
+    result: Annotated[
+        str | None, typer.Option(help="A result's name, or reference. Default: each case's newest.")
+    ] = None,
+    format: Annotated[str, typer.Option(help="nifti, seg.nrrd, nrrd, metaimage or dicom-seg.")] = "nifti",
+    series: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The source DICOM, for dicom-seg.")
+    ] = None,
+    with_scans: Annotated[
+        bool, typer.Option("--with-scans", help="Also write the scans, into DIR/scans.")
+    ] = False,
+    cases: CasesOption = None,
+) -> None:
+    """Write a project's label maps for other programs."""
+    from myotome.workflow import export_labels as step
+
+    run(
+        step.export_labels,
+        project,
+        output,
+        cases=cases,
+        result=result,
+        format=format,
+        series=series,
+        with_scans=with_scans,
+    )
+
+
+@app.command()
+def convert(
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A file, or a folder of DICOM, TIFF or masks.")
+    ],
+    output: Annotated[Path, typer.Argument(help="Ends in .nii.gz, .nii, .nrrd, .seg.nrrd, .mha or .dcm.")],
+    like: Annotated[
+        Path | None,
+        typer.Option(
+            "--like",
+            "--series",
+            metavar="SCAN",
+            help="Put labels on this scan's grid. STL and DICOM SEG output need it.",
+        ),
+    ] = None,
+    label_table: LabelTable = None,
+    volume: Annotated[
+        int | None, typer.Option(metavar="N", help="Only this volume of several, from 1.")
+    ] = None,
+    spacing: SpacingOption = None,
+    station_spacing: StationSpacing = None,
+) -> None:
+    """Convert a scan or a label map to another format."""
+    from myotome.workflow import convert as step
+
+    run(
+        step.convert,
+        source,
+        output,
+        like=like,
+        label_table=label_table,
+        volume=volume,
+        spacing=_millimetres(spacing),
+        station_spacing=_millimetres(station_spacing),
+    )
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def _millimetres(text: str | None) -> tuple[float, float, float] | None:
+    if text is None:
+        return None
+    parts = re.split(r"[,x× ]+", text.strip())
+    numbers = [float(part) if re.fullmatch(r"\d*\.?\d+", part) else 0 for part in parts]
+    if len(numbers) not in (1, 3) or not math.prod(numbers):
+        raise MyotomeError(
+            f"'{text}' is not a spacing. Give one or three numbers above 0, in mm, as in 0.8,0.8,5."
+        )
+    x, y, z = (numbers * 3)[:3]
+    return x, y, z
+
+
+def _labelling(slices: str, structures: str) -> "Labelling":
+    from myotome.workflow.import_plan import Labelling
+
+    numbers = []
+    for part in [] if slices in ("all", "drawn") else _words(slices):
+        found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)
+        if not found:
+            raise MyotomeError(f"'{slices}' is not a list of slices. Write all, drawn, or such as 1,5,9-12.")
+        numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
+    return Labelling.model_validate(
+        {
+            "slices": slices if slices in ("all", "drawn") else numbers,
+            "structures": structures if structures in ("all", "drawn") else _words(structures),
+        }
+    )

@@ -1,0 +1,85 @@
+"""What a file's name says: its format, and the case that it belongs to."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+# Each ending, longest first, with the module that reads it.
+READERS = {
+    **dict.fromkeys((".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img"), "nifti"),
+    **dict.fromkeys((".seg.nrrd", ".seg.nhdr", ".nrrd", ".nhdr"), "nrrd"),
+    **dict.fromkeys((".mha", ".mhd"), "metaimage"),
+    **dict.fromkeys((".labels.am", ".am", ".amiramesh"), "amira"),
+    **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff"), "tiff"),
+    **dict.fromkeys((".seg.dcm", ".dcm", ".ima", ".dicom"), "dicom"),
+    ".stl": "meshes",
+}
+
+_LABEL_WORDS = "d?segs?|segmentations?|labels?|labelmap|lbl|masks?|gt|truth|ground[_ -]?truth|pred|prediction"
+_LABEL_ENDING = re.compile(rf"([_\-. ]+({_LABEL_WORDS}))+$", re.IGNORECASE)
+_SCAN_WORDS = re.compile(
+    r"(imag(e|es|ing)|img|scans?|mri?|ct|vol(ume)?|data|anat|dicom|t[12]w?)(Tr|Ts)?", re.I
+)
+_LABEL_FOLDER = re.compile(rf"(.*[_\-. ])?({_LABEL_WORDS})(Tr|Ts)?", re.IGNORECASE)
+
+
+def ending(path: Path) -> str:
+    """The format's ending in lower case, such as ".nii.gz", or "" for any other name."""
+    name = path.name.lower()
+    return next((known for known in READERS if name.endswith(known)), "")
+
+
+def format_of(path: Path) -> str:
+    return READERS.get(ending(path), "")
+
+
+def stem(path: Path) -> str:
+    # macOS spells accents differently from other systems.
+    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(ending(path))])
+
+
+def case_name(path: Path) -> str:
+    """A file's or folder's name without its format's ending and a label ending such as `_seg`."""
+    return _LABEL_ENDING.sub("", stem(path)) or stem(path)
+
+
+def is_label_word(name: str) -> bool:
+    """Whether a name says nothing but "labels", as in `mask.nii` or nnU-Net's `labelsTr`."""
+    return bool(re.fullmatch(rf"({_LABEL_WORDS})(Tr|Ts)?", name, re.IGNORECASE))
+
+
+def is_scan_word(name: str) -> bool:
+    return bool(_SCAN_WORDS.fullmatch(name))
+
+
+def owner(folder: Path) -> Path:
+    """The nearest folder whose name says more than "images" or "labels"."""
+    return next(
+        (
+            one
+            for one in (folder, *folder.parents)
+            if not is_label_word(one.name) and not is_scan_word(one.name)
+        ),
+        folder,
+    )
+
+
+def named_as_labels(path: Path) -> bool:
+    marked = ending(path).startswith((".seg.", ".labels.", ".stl"))
+    return marked or bool(_LABEL_FOLDER.fullmatch(stem(path)))
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order of name, without hidden ones and the second half of a file pair."""
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "~$")))
+    headers = {stem(path) for path in entries if ending(path).startswith(".hdr")}
+    return [path for path in entries if not (ending(path).startswith(".img") and stem(path) in headers)]
+
+
+def is_dicom(path: Path) -> bool:
+    """By its first bytes, since DICOM files often have no ending. Old ones also lack the preamble."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start[:4] in (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0")

@@ -1,0 +1,131 @@
+"""Tables that name label values: ITK-SNAP's, 3D Slicer's, nnU-Net's dataset.json, CSV and Excel."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from myotome.errors import MyotomeError
+from myotome.files import write_text
+from myotome.formats import sheets
+from myotome.formats.raster import hex_color, reading, rgb
+from myotome.imaging import Structure
+from myotome.imaging.volume import MAX_LABEL
+
+# A line's number, and the value, name and colour that it gives.
+_Entry = tuple[int, str, str, str]
+
+_NUMBER = r"\s+(\d+(?:[.,]\d+)?)"
+_SNAP = re.compile(rf'(\d+){_NUMBER * 6}\s+"(.*)"')
+_SLICER = re.compile(rf"(\d+)\s+(\S(?:.*?\S)?){_NUMBER * 4}")
+_PLAIN = re.compile(r"(\d+)(?:\s*[:=]\s*|\s+)([^\s\d][^\t]*)")
+_VALUE_HEADINGS = ("labelvalue", "value", "labelid", "label", "index", "idx", "id", "number", "no", "code")
+_NAME_HEADINGS = ("name", "structure", "structurename", "labelname", "muscle", "description", "label")
+_COLOR_HEADINGS = (("r", "g", "b"), ("red", "green", "blue"), ("colorr", "colorg", "colorb"))
+_LONGEST_LINE = 500
+
+
+def read(path: Path) -> list[Structure]:
+    """The structures in order of value, without the background."""
+    structures: dict[int, Structure] = {}
+    with reading(path):
+        for line, value, name, color in _entries(path):
+            whole = re.fullmatch(r"\+?(\d{1,9})([.,]0{1,2})?", value)
+            if not whole or int(whole[1]) > MAX_LABEL:
+                raise MyotomeError(
+                    f"{path}, line {line}: '{value}' is not a label value. "
+                    f"Use a whole number from 0 to {MAX_LABEL}."
+                )
+            structure = Structure(int(whole[1]), name.strip(), color)
+            if structures.setdefault(structure.label, structure).name != structure.name:
+                raise MyotomeError(
+                    f"{path}, line {line}: the value {structure.label} is both "
+                    f"'{structures[structure.label].name}' and '{structure.name}'. Give each value one name."
+                )
+    structures.pop(0, None)
+    if not structures:
+        raise MyotomeError(
+            f"{path} names no labels. Use an ITK-SNAP or Slicer label file, or columns 'label' and 'name'."
+        )
+    return [structures[label] for label in sorted(structures)]
+
+
+def _entries(path: Path) -> Iterable[_Entry]:
+    if path.suffix.lower() == ".json":
+        labels = json.loads(sheets.read_text(path)).get("labels", {})
+        # nnU-Net 2 maps names to values, or to lists for regions; version 1 maps values to names.
+        pairs = [(key, value) if key.isdigit() else (value, key) for key, value in labels.items()]
+        pairs = [
+            (value[0] if isinstance(value, list) and len(value) == 1 else value, name)
+            for value, name in pairs
+        ]
+        return [(1, str(value), str(name), "") for value, name in pairs if not isinstance(value, list)]
+    if not sheets.is_workbook(path) and path.suffix.lower() not in (".csv", ".tsv"):
+        lines = [(at, line.strip()) for at, line in enumerate(sheets.read_text(path).splitlines(), 1)]
+        lines = [(at, line[:_LONGEST_LINE]) for at, line in lines if line and not line.startswith("#")]
+        for pattern in (_SNAP, _SLICER):
+            if any(pattern.fullmatch(line) for _, line in lines):
+                return _spaced(path, lines, pattern)
+        if all(_PLAIN.fullmatch(line) for _, line in lines):
+            return _spaced(path, lines, _PLAIN)
+    return next((found for rows in sheets.read_sheets(path) if (found := list(_columns(rows)))), [])
+
+
+def _spaced(path: Path, lines: list[tuple[int, str]], pattern: re.Pattern[str]) -> Iterator[_Entry]:
+    for at, line in lines:
+        found = pattern.fullmatch(line)
+        if not found:
+            raise MyotomeError(f"{path}, line {at}: '{line[:60]}' is unlike the other lines. Correct it.")
+        parts = found.groups()
+        name, color = (parts[7], parts[1:4]) if pattern is _SNAP else (parts[1], parts[2:5])
+        yield at, parts[0], name, _color(color)
+
+
+def _color(parts: Iterable[str]) -> str:
+    numbers = [float(part.replace(",", ".")) for part in parts if re.fullmatch(r"\d+([.,]\d+)?", part)]
+    scale = 1 if any(0 < number < 1 for number in numbers) else 255
+    return hex_color([number / scale for number in numbers]) if len(numbers) == 3 else ""
+
+
+def _columns(rows: list[sheets.Row]) -> Iterator[_Entry]:
+    rows = [(at, cells) for at, cells in rows if not cells[0].startswith("#") or cells[0] == "#"]
+    first = next((at for at, (_, cells) in enumerate(rows) if _is_entry(cells)), None)
+    if first is None:
+        return
+    example = rows[first][1]
+    titles = [sheets.heading(cell) for cell in rows[first - 1][1]][: len(example)] if first else []
+    numeric = [at for at, cell in enumerate(example) if re.fullmatch(r"[-+]?[\d.,]+", cell)]
+    worded = [at for at, cell in enumerate(example) if cell and at not in numeric]
+
+    def column(headings: Iterable[str], among: list[int]) -> int:
+        titled = (at for heading in headings for at in among if titles[at : at + 1] == [heading])
+        return next(titled, among[0])
+
+    value, name = column(_VALUE_HEADINGS, numeric), column(_NAME_HEADINGS, worded)
+    for line, cells in rows[first:]:
+        if sum(map(bool, cells)) == 1 and not any(cell.isdigit() for cell in cells):
+            continue  # A remark between or under the entries.
+        cells = cells + [""] * len(example)
+        titled = dict(zip(titles, cells, strict=False))
+        color = next((f"#{cell[-6:].lower()}" for cell in cells if re.fullmatch(r"#[\da-fA-F]{6}", cell)), "")
+        for headings in _COLOR_HEADINGS:
+            color = color or _color(titled.get(heading, "") for heading in headings)
+        yield line, cells[value], cells[name], color
+
+
+def _is_entry(cells: list[str]) -> bool:
+    numbers = [bool(re.fullmatch(r"[-+]?\d{1,5}([.,]\d+)?", cell)) for cell in cells if cell]
+    return any(numbers) and any(re.search(r"[^-+\d.,]", cell) for cell in cells)
+
+
+def write(path: Path, structures: Iterable[Structure]) -> None:
+    """An ITK-SNAP label file."""
+    lines = [
+        "# ITK-SnAP Label Description File",
+        "# IDX R G B A VIS MSH LABEL",
+        '0 0 0 0 0 0 0 "Clear Label"',
+    ]
+    for structure in structures:
+        name = " ".join(structure.name.replace('"', "'").splitlines())
+        lines.append(f'{structure.label} {" ".join(map(str, rgb(structure.color)))} 1 1 1 "{name}"')
+    write_text(path, "\n".join(lines) + "\n")

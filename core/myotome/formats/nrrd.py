@@ -1,0 +1,141 @@
+"""NRRD, and 3D Slicer's segmentations, which add names, colours and layers to it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nrrd
+import numpy as np
+
+from myotome.errors import MyotomeError
+from myotome.formats.raster import (
+    FLIP_LPS,
+    MAX_HEADER_BYTES,
+    Header,
+    affine_of,
+    hex_color,
+    make_header,
+    read_voxels,
+    rgb,
+    unzipped,
+    write_voxels,
+)
+from myotome.imaging import Grid, LabelMap, Structure
+
+_SIGNS = {"right-anterior-superior": (1, 1, 1), "ras": (1, 1, 1)}
+_SIGNS |= {"left-anterior-superior": (-1, 1, 1), "las": (-1, 1, 1)}
+_MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+_TYPES = {"unsigned char": "uint8", "uchar": "uint8", "signed char": "int8", "short": "int16"}
+_TYPES |= {"unsigned short": "uint16", "int": "int32", "unsigned int": "uint32"}
+_TYPES |= {"float": "float32", "double": "float64"}
+_TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_RARE_LAYOUTS = {"data file", "datafile", "line skip", "lineskip", "byte skip", "byteskip"}
+
+
+def read_header(path: Path) -> Header:
+    return _open(path)[0]
+
+
+def read(path: Path) -> tuple[Header, np.ndarray]:
+    header, fields, order, start = _open(path)
+    plain = fields["encoding"] in ("raw", "gzip", "gz") and not _RARE_LAYOUTS & fields.keys()
+    if plain and fields["type"] in _TYPES:
+        # The usual layout streams straight into its array, several times faster than through pynrrd.
+        kind = np.dtype(_TYPES[fields["type"]]).newbyteorder(">" if fields.get("endian") == "big" else "<")
+        with unzipped(path, start, zipped=fields["encoding"] != "raw") as stream:
+            data = read_voxels(stream, path, fields["sizes"].tolist(), kind)
+    else:
+        with path.open("rb") as file:
+            file.seek(start)
+            data = nrrd.read_data(fields, file, str(path))
+        data = data.astype(data.dtype.newbyteorder("="), copy=False)
+    return header, data.transpose(order).reshape((*header.grid.shape, header.volumes))
+
+
+def _open(path: Path) -> tuple[Header, dict[str, Any], list[int], int]:
+    """The header, its raw fields, the axes with the spatial ones first, and where the voxels start."""
+    with path.open("rb") as file:
+        lines = []
+        while (line := file.readline(MAX_HEADER_BYTES)).strip() and file.tell() < MAX_HEADER_BYTES:
+            # pynrrd would drop every letter outside ASCII from the names.
+            lines.append(line.decode(errors="replace"))
+        start = file.tell()
+    fields = nrrd.read_header(lines)
+    axes = range(len(fields["sizes"]))
+    if any(kind.lower().startswith(("rgb", "hsv", "complex")) for kind in fields.get("kinds", [])):
+        raise MyotomeError(f"{path} holds colour or complex voxels. Export it as a grey-level image.")
+    directions = fields.get("space directions")
+    if directions is None and "spacings" in fields:
+        spatial = np.flatnonzero(np.isfinite(fields["spacings"]))[:3].tolist()
+        steps = np.diag(fields["spacings"][spatial])
+    elif directions is not None:
+        spatial = [at for at in axes if directions[at] is not None and np.isfinite(directions[at]).all()]
+        steps = np.array([directions[at] for at in spatial])
+    else:
+        spatial, steps = list(axes)[-3:], np.empty(0)
+    affine = None
+    if steps.shape == (3, 3):
+        signs = _SIGNS.get(fields.get("space", "").lower(), (-1, -1, 1))
+        units = [_MM_PER_UNIT.get(unit, 1.0) for unit in fields.get("space units") or ["mm"] * 3]
+        affine = np.diag([*np.multiply(signs, units), 1]) @ affine_of(steps, fields.get("space origin", 0))
+    order = [*spatial, *(at for at in axes if at not in spatial)]
+    header = make_header(path, fields["sizes"][order], affine)
+    header.layers = _segments(fields, header.volumes)
+    return header, fields, order, start
+
+
+def _segments(fields: dict[str, Any], volumes: int) -> list[list[Structure]]:
+    numbers = sorted(int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_Name", key)))
+    layers: list[list[Structure]] = [[] for _ in range(volumes if numbers else 0)]
+    for at, number in enumerate(numbers):
+        key = f"Segment{number}_"
+        color = hex_color(fields[key + "Color"].split()) if key + "Color" in fields else ""
+        # Before layers were shared, Slicer gave each segment a layer of ones to itself.
+        layer = int(fields.get(key + "Layer", at if volumes > 1 else 0))
+        label = int(fields.get(key + "LabelValue", 1 if volumes > 1 else at + 1))
+        layers[layer].append(Structure(label, fields[key + "Name"], color))
+    return layers
+
+
+def write(path: Path, data: np.ndarray, grid: Grid, extra: Sequence[str] = ()) -> None:
+    lps = FLIP_LPS @ grid.affine
+    *steps, origin = (nrrd.format_vector(column + 0.0) for column in lps[:3].T)
+    more = data.ndim == 4
+    lines = [
+        "NRRD0004",
+        "type: " + {"float32": "float", "float64": "double"}.get(data.dtype.name, data.dtype.name),
+        f"dimension: {data.ndim}",
+        "space: left-posterior-superior",
+        "sizes: " + " ".join(map(str, data.shape)),
+        "space directions: " + " ".join(steps) + " none" * more,
+        "kinds: domain domain domain" + " list" * more,
+        "endian: little",
+        "encoding: gzip",
+        f"space origin: {origin}",
+        *extra,
+    ]
+    write_voxels(path, data, zipped=True, plain=("\n".join(lines) + "\n\n").encode())
+
+
+def write_segments(path: Path, labels: LabelMap, structures: Sequence[Structure]) -> None:
+    extra = []
+    for at, structure in enumerate(structures):
+        box = labels.boxes.get(structure.label, (slice(0, 0),) * 3)
+        segment = {
+            "ID": f"Segment_{structure.label}",
+            "Name": " ".join(structure.name.splitlines()),
+            "NameAutoGenerated": 0,
+            "Color": " ".join(f"{part / 255:.6g}" for part in rgb(structure.color)),
+            "ColorAutoGenerated": 0,
+            "Extent": " ".join(f"{part.start} {part.stop - 1}" for part in box),
+            "LabelValue": structure.label,
+            "Layer": 0,
+        }
+        extra += [f"Segment{at}_{key}:={value}" for key, value in segment.items()]
+    extra += [
+        "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
+        "Segmentation_MasterRepresentation:=Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset:=0 0 0",
+    ]
+    write(path, labels.data, labels.grid, extra)
