@@ -8,6 +8,7 @@ import typer
 
 from myotome import __version__
 from myotome.errors import Cancelled, MyotomeError, describe
+from myotome.workflow import gpu_builds
 from myotome_app.commands import evaluate, files, refine, study, system, train
 
 # Plain help, because importing Rich's formatter would double the time it takes to appear.
@@ -32,6 +33,7 @@ def start(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gpu_builds.activate()
     try:
         app(arguments, prog_name="myotome")
     except (MyotomeError, OSError) as error:

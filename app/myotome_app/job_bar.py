@@ -11,8 +11,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from myotome.text import duration
-from myotome.workflow.outcome import count
+from myotome.text import count, duration
 from myotome_app.jobs import Job, JobQueue
 from myotome_app.problems import show_crash
 from myotome_app.widgets import Button, IconButton, Notice, column, label, row

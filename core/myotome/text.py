@@ -1,11 +1,21 @@
 """Small things about words that every layer needs."""
 
 import re
+from collections.abc import Sequence
 
 
 def natural_order(name: str) -> list[tuple[str, int]]:
     """A sort key that puts "case 2" before "case 10"."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name.casefold())]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def duration(seconds: float) -> str:

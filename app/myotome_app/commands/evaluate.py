@@ -1,5 +1,180 @@
 """Commands that turn segmentations into tables."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from myotome.errors import MyotomeError
+from myotome_app.commands.terminal import ProjectArgument, Side, run
+
+if TYPE_CHECKING:
+    from myotome.analysis.settings import Settings
+    from myotome.workflow.loose_cases import Companions
+
 app = typer.Typer()
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the tables.")]
+Report = Annotated[
+    bool, typer.Option("--report", help="Add every table, the workbook, figures and the HTML report.")
+]
+
+
+def _names(flag: str, text: str) -> Any:
+    return typer.Option(flag, metavar="NAME", help=f"{text} May be repeated.")
+
+
+def _settings(
+    structures: Annotated[
+        list[str] | None, _names("--structure", "Analyse only this, by name or label value.")
+    ] = None,
+    methods: Annotated[list[str] | None, _names("--method", "Summarise and test only this.")] = None,
+    average: Annotated[
+        list[str] | None, _names("--average", "A training run to average with the others.")
+    ] = None,
+    measured: Annotated[
+        str, typer.Option(metavar="METHOD", help="The method behind groups and the wide sheet.")
+    ] = "",
+    group: Annotated[str, typer.Option(metavar="COLUMN", help="The subject sheet's column of groups.")] = "",
+    time: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The subject sheet's column of time points.")
+    ] = "",
+    margin: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="Test equivalence within this margin.")
+    ] = None,
+    margin_z: Annotated[
+        float | None, typer.Option(metavar="Z", help="The same for the z-scored signal.")
+    ] = None,
+    channel: Annotated[
+        str, typer.Option(help="The channel for the signal. Default: water, or the first.")
+    ] = "",
+    z_region: Annotated[str, typer.Option(help="'whole scan' or 'foreground'.")] = "whole scan",
+    erode: Annotated[
+        float, typer.Option(metavar="MM", help="Erode structures before sampling fat and maps.")
+    ] = 0,
+    slab: Annotated[
+        str, typer.Option(metavar="FROM:TO", help="Also measure in a slab, as in 50:150 (mm) or 30:70%.")
+    ] = "",
+    level: Annotated[
+        str, typer.Option(help="What the slab counts from: a structure, sheet column or slice.")
+    ] = "",
+    top: Annotated[str, typer.Option(help="For a slab in percent, the level that is 100.")] = "",
+    decimal_comma: Annotated[
+        bool, typer.Option("--decimal-comma", help="Write 1,5;2,5 instead of 1.5,2.5.")
+    ] = False,
+) -> "Settings":
+    from myotome.analysis.settings import Settings, Slab
+
+    between = None
+    if slab:
+        try:
+            start, end = map(float, slab.replace("%", "").split(":"))
+        except ValueError:
+            raise MyotomeError(f"'{slab}' is not a slab. Write it as 50:150 for mm, or as 30:70%.") from None
+        between = Slab(start, end, level, "percent" if "%" in slab else "mm", top)
+    lists = structures or [], methods or [], average or []
+    return Settings(
+        *lists, measured, group, time, margin, margin_z, channel, z_region, erode, between, decimal_comma
+    )
+
+
+def _companions(
+    image: Annotated[
+        Path | None, typer.Option(metavar="SCAN", help="The scan, or a folder of them, for the signal.")
+    ] = None,
+    fat: Annotated[
+        Path | None, typer.Option(metavar="SCAN", help="The Dixon fat image, or a folder.")
+    ] = None,
+    water: Annotated[
+        Path | None, typer.Option(metavar="SCAN", help="The Dixon water image, or a folder.")
+    ] = None,
+    maps: Annotated[
+        list[str] | None, typer.Option("--map", metavar="NAME=SCAN", help="A map to sample. May be repeated.")
+    ] = None,
+    label_table: Annotated[Path | None, typer.Option(metavar="FILE", help="Names the label values.")] = None,
+    subjects: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="Each case's subject, group and more.")
+    ] = None,
+    side: Annotated[Side | None, typer.Option(help="Say that the maps show only this limb.")] = None,
+) -> "Companions":
+    from myotome.workflow.loose_cases import Companions
+
+    if odd := [text for text in maps or [] if not all(text.partition("="))]:
+        raise MyotomeError(f"'{odd[0]}' is not a map. Write it as in --map T2=t2_maps.")
+    named = {name: Path(path) for name, _, path in (text.partition("=") for text in maps or [])}
+    return Companions(image, fat, water, named, label_table, subjects, side.value if side else "")
+
+
+def _sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of each function. It gets that function's result under the given name."""
+    options = {name: inspect.signature(make).parameters for name, make in groups.items()}
+
+    def extend(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def extended(**given: Any) -> None:
+            made = {
+                name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in options.items()
+            }
+            command(**given, **made)
+
+        own = [one for one in inspect.signature(command).parameters.values() if one.name not in groups]
+        listed = [*own, *(one for shared in options.values() for one in shared.values())]
+        vars(extended)["__signature__"] = inspect.Signature(
+            [one.replace(kind=one.KEYWORD_ONLY) for one in listed]
+        )
+        extended.__annotations__ = {one.name: one.annotation for one in listed}
+        return extended
+
+    return extend
+
+
+@app.command()
+@_sharing(settings=_settings)
+def evaluate(
+    project: ProjectArgument,
+    settings: "Settings",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Default: the project's exports.")
+    ] = None,
+    report: Annotated[bool, typer.Option(help="Also write the workbook, figures and HTML report.")] = True,
+) -> None:
+    """Score every result against the reference, and measure it."""
+    from myotome.workflow.evaluate import evaluate
+
+    run(evaluate, project, output, settings=settings, report=report)
+
+
+@app.command()
+@_sharing(companions=_companions, settings=_settings)
+def compare(
+    reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="A label map, or a folder of them.")],
+    predictions: Annotated[
+        list[Path], typer.Argument(metavar="PREDICTION...", help="The same for each method.")
+    ],
+    output: Output,
+    companions: "Companions",
+    settings: "Settings",
+    report: Report = False,
+) -> None:
+    """Score label files from any tool against a reference."""
+    from myotome.workflow.evaluate_files import compare
+
+    run(compare, reference, predictions, output, companions=companions, settings=settings, report=report)
+
+
+@app.command()
+@_sharing(companions=_companions, settings=_settings)
+def measure(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A label map, or a folder of them.")],
+    output: Output,
+    companions: "Companions",
+    settings: "Settings",
+    report: Report = False,
+) -> None:
+    """Measure the structures in label files."""
+    from myotome.workflow.evaluate_files import measure
+
+    run(measure, labels, output, companions=companions, settings=settings, report=report)

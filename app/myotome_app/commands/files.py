@@ -1,17 +1,11 @@
 """Commands that bring files in and take them out."""
 
-import math
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from myotome.errors import MyotomeError
 from myotome_app.commands.terminal import CasesOption, ProjectArgument, run
-
-if TYPE_CHECKING:
-    from myotome.workflow.import_plan import Labelling
 
 app = typer.Typer()
 
@@ -19,11 +13,11 @@ LabelTable = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Names the label values: ITK-SNAP, Slicer, CSV or Excel.")
 ]
 SpacingOption = Annotated[
-    str | None,
+    str,
     typer.Option(metavar="X,Y,Z", help="Voxel spacing in mm, for files that state none, such as TIFF."),
 ]
 StationSpacing = Annotated[
-    str | None, typer.Option(metavar="X,Y,Z", help="Spacing in mm of joined stations. Default: their finest.")
+    str, typer.Option(metavar="X,Y,Z", help="Spacing in mm of joined stations. Default: their finest.")
 ]
 LabelledSlices = Annotated[
     str,
@@ -57,7 +51,7 @@ def import_scans(
     side: Annotated[str | None, typer.Option(help="left or right, for scans of a single limb.")] = None,
     labelled_slices: LabelledSlices = "all",
     labelled_structures: LabelledStructures = "all",
-    spacing: SpacingOption = None,
+    spacing: SpacingOption = "",
     join: Annotated[
         bool | None,
         typer.Option(
@@ -66,7 +60,7 @@ def import_scans(
             "those that plainly are.",
         ),
     ] = None,
-    station_spacing: StationSpacing = None,
+    station_spacing: StationSpacing = "",
     prefix: Annotated[str, typer.Option(help="Put this before every case name.")] = "",
     keep_names: Annotated[
         bool, typer.Option("--keep-names", help="Keep folder names that repeat the DICOM patient ID or name.")
@@ -74,7 +68,9 @@ def import_scans(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every file, but copy nothing.")] = False,
 ) -> None:
     """Copy scans and their labels into a project."""
+    from myotome.formats.reading import parse_spacing
     from myotome.workflow import importing
+    from myotome.workflow.import_plan import Labelling
 
     run(
         importing.import_scans,
@@ -84,12 +80,12 @@ def import_scans(
         split=split,
         subjects=subjects,
         label_table=label_table,
-        channels=_words(channels) if channels else None,
+        channels=[name.strip() for name in channels.split(",")] if channels else None,
         side=side,
-        labelling=_labelling(labelled_slices, labelled_structures),
-        spacing=_millimetres(spacing),
+        labelling=Labelling.parse(labelled_slices, labelled_structures),
+        spacing=parse_spacing(spacing),
         join={None: "auto", True: "always", False: "never"}[join],
-        station_spacing=_millimetres(station_spacing),
+        station_spacing=parse_spacing(station_spacing),
         prefix=prefix,
         keep_names=keep_names,
         dry_run=dry_run,
@@ -110,6 +106,7 @@ def import_results(
 ) -> None:
     """Add segmentations from another tool or rater to a project's cases."""
     from myotome.workflow import importing
+    from myotome.workflow.import_plan import Labelling
 
     run(
         importing.import_results,
@@ -118,7 +115,7 @@ def import_results(
         name=name,
         kind="rater" if rater else "import",
         label_table=label_table,
-        labelling=_labelling(labelled_slices, labelled_structures),
+        labelling=Labelling.parse(labelled_slices, labelled_structures),
     )
 
 
@@ -184,10 +181,11 @@ def convert(
     volume: Annotated[
         int | None, typer.Option(metavar="N", help="Only this volume of several, from 1.")
     ] = None,
-    spacing: SpacingOption = None,
-    station_spacing: StationSpacing = None,
+    spacing: SpacingOption = "",
+    station_spacing: StationSpacing = "",
 ) -> None:
     """Convert a scan or a label map to another format."""
+    from myotome.formats.reading import parse_spacing
     from myotome.workflow import convert as step
 
     run(
@@ -197,40 +195,6 @@ def convert(
         like=like,
         label_table=label_table,
         volume=volume,
-        spacing=_millimetres(spacing),
-        station_spacing=_millimetres(station_spacing),
-    )
-
-
-def _words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
-
-
-def _millimetres(text: str | None) -> tuple[float, float, float] | None:
-    if text is None:
-        return None
-    parts = re.split(r"[,x× ]+", text.strip())
-    numbers = [float(part) if re.fullmatch(r"\d*\.?\d+", part) else 0 for part in parts]
-    if len(numbers) not in (1, 3) or not math.prod(numbers):
-        raise MyotomeError(
-            f"'{text}' is not a spacing. Give one or three numbers above 0, in mm, as in 0.8,0.8,5."
-        )
-    x, y, z = (numbers * 3)[:3]
-    return x, y, z
-
-
-def _labelling(slices: str, structures: str) -> "Labelling":
-    from myotome.workflow.import_plan import Labelling
-
-    numbers = []
-    for part in [] if slices in ("all", "drawn") else _words(slices):
-        found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)
-        if not found:
-            raise MyotomeError(f"'{slices}' is not a list of slices. Write all, drawn, or such as 1,5,9-12.")
-        numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
-    return Labelling.model_validate(
-        {
-            "slices": slices if slices in ("all", "drawn") else numbers,
-            "structures": structures if structures in ("all", "drawn") else _words(structures),
-        }
+        spacing=parse_spacing(spacing),
+        station_spacing=parse_spacing(station_spacing),
     )

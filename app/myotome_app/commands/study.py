@@ -1,12 +1,39 @@
 """Commands that start, open and segment a study."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from myotome_app.commands.terminal import ProjectArgument
+from myotome_app import launch
+from myotome_app.commands.terminal import CasesOption, ProjectArgument, run
 
 app = typer.Typer()
+
+
+@app.command("open")
+def open_project(project: ProjectArgument) -> None:
+    """Open a project in the window."""
+    from myotome.project import Project
+
+    launch.open_window(Project.open(project).root)
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Where to put it. Default: in your documents.")
+    ] = None,
+    preset: Annotated[str, typer.Option(help="thigh or knee.")] = "thigh",
+    minutes: Annotated[float, typer.Option(min=0.05, help="How long to train.")] = 1.0,
+    no_window: Annotated[bool, typer.Option("--no-window", help="Do not open the result.")] = False,
+) -> None:
+    """Run a whole study on synthetic scans, then open it."""
+    from myotome.workflow.demo import demo
+
+    outcome = run(demo, folder, preset=preset, minutes=minutes)
+    if not no_window and launch.has_screen():
+        launch.open_window(Path(outcome.data["project"]), "review")
 
 
 @app.command()
@@ -18,3 +45,22 @@ def new(
     from myotome.project import Project
 
     typer.echo(f"Created {Project.create(project, preset).root}")
+
+
+@app.command()
+def segment(
+    project: ProjectArgument,
+    refine: Annotated[
+        str,
+        typer.Option(metavar="METHOD", help="auto, none, shape-fit, mean-shape, largest, 2d, crf or atlas."),
+    ] = "auto",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Also write DIR/CASE.nii.gz.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The model's name. Default: the newest.")] = None,
+    cases: CasesOption = None,
+) -> None:
+    """Run a model on the test cases and those without labels."""
+    from myotome.workflow.segment import segment
+
+    run(segment, project, model=model, cases=cases, refine=refine, output=output)

@@ -1,5 +1,55 @@
 """Commands about this installation."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from myotome.errors import MyotomeError
+from myotome.progress import Progress
+from myotome.workflow.outcome import Outcome
+from myotome_app.commands.terminal import run
+
 app = typer.Typer()
+
+
+@app.command()
+def doctor() -> None:
+    """Check that Myotome works on this computer."""
+    from myotome.workflow import doctor as checking
+    from myotome_app.graphics_check import check_graphics
+
+    def with_report(progress: Progress) -> Outcome:
+        outcome = checking.doctor(progress=progress)
+        checks = [checking.Check(**check) for check in outcome.data["checks"]]
+        outcome.summary = f"{checking.report([*checks, check_graphics()])}\n\n{outcome.summary}"
+        return outcome
+
+    run(with_report)
+
+
+@app.command()
+def enable_gpu(
+    wheels: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[WHEEL]...", help="Take the build from these files instead of the internet."),
+    ] = None,
+    index: Annotated[
+        str, typer.Option(metavar="URL", help="A package index to use instead of PyTorch's.")
+    ] = "",
+) -> None:
+    """Add the PyTorch build for this computer's NVIDIA card."""
+    from myotome.workflow import gpu
+
+    if wheels and index:
+        raise MyotomeError("Give wheel files or --index, but not both.")
+    if not run(gpu.enable, wheels=wheels, index=index).data:
+        raise typer.Exit(130)
+
+
+@app.command()
+def disable_gpu() -> None:
+    """Delete the build that enable-gpu added."""
+    from myotome.workflow import gpu
+
+    run(gpu.disable)

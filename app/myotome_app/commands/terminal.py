@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,11 @@ ProjectArgument = Annotated[Path, typer.Argument(metavar="PROJECT", help="The pr
 CasesOption = Annotated[list[str] | None, typer.Option("--case", help="Only this case. May be repeated.")]
 
 _LOG_EVERY_S = 5.0
+
+
+class Side(StrEnum):
+    left = "left"
+    right = "right"
 
 
 def run(step: Callable[..., Outcome], *arguments: Any, **options: Any) -> Outcome:

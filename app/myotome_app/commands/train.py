@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -39,37 +40,27 @@ def train(
             "--set", metavar="NAME=VALUE", help="An expert setting, such as batch=4. May be repeated."
         ),
     ] = None,
+    winner: Annotated[bool, typer.Option("--winner", help="Use the last search's best settings.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last unfinished training.")] = False,
 ) -> None:
     """Train a model on the project's training cases."""
     from myotome.learning.plan import Expert
-    from myotome.workflow import train as steps_
+    from myotome.project import Project
+    from myotome.workflow import search_records
+    from myotome.workflow import train as step
 
     if resume:
-        if (
-            (recipe, seed, folds, repeats) != ("auto", 0, 1, 1)
-            or steps
-            or ensemble
-            or base
-            or name
-            or settings
-        ):
+        if any([recipe != "auto", seed, steps, folds > 1, repeats > 1, base, name, settings, winner]):
             raise MyotomeError("A resumed training keeps its settings: only --minutes goes with --resume.")
-        run(steps_.resume, project, minutes=minutes)
+        run(step.resume, project, minutes=minutes)
         return
-    expert = Expert.checked(dict(map(_setting, settings or [])))
-    options = {"minutes": minutes, "seed": seed, "steps": steps, "folds": folds, "repeats": repeats}
-    run(
-        steps_.train,
-        project,
-        recipe=recipe,
-        **options,
-        ensemble=ensemble,
-        base=base,
-        name=name,
-        device=device,
-        expert=expert,
-    )
+    chosen = dict(map(_setting, settings or []))
+    if winner:
+        found, trial = search_records.winner(Project.open(project))
+        recipe, chosen = found.recipe, trial.expert.given() | chosen
+    effort = {"minutes": minutes, "steps": steps, "folds": folds, "repeats": repeats, "ensemble": ensemble}
+    network = {"recipe": recipe, "base": base, "expert": Expert.checked(chosen), "seed": seed}
+    run(step.train, project, **effort, **network, name=name, device=device)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -77,3 +68,70 @@ def _setting(text: str) -> tuple[str, Any]:
     with suppress(ValueError):
         return name, json.loads(value)
     return name, value
+
+
+@app.command()
+def search(
+    project: ProjectArgument,
+    recipe: Annotated[str, typer.Option(help="Whose view of the scans and loss to use.")] = "acl-paper",
+    minutes: Annotated[float, typer.Option(help="Time for the whole search.")] = 60,
+    trials: Annotated[int, typer.Option(help="The time is divided into this many trials.")] = 20,
+    seed: Seed = 0,
+    resume: Annotated[bool, typer.Option("--resume", help="Add trials to the last search.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Search the ACL paper's table of network settings. Then: train --winner."""
+    from myotome.workflow import search as step
+
+    run(
+        step.search,
+        project,
+        recipe=recipe,
+        minutes=minutes,
+        trials=trials,
+        seed=seed,
+        resume=resume,
+        device=device,
+    )
+    models(project, trials=True)
+
+
+@app.command()
+def models(
+    project: ProjectArgument,
+    trials: Annotated[bool, typer.Option("--trials", help="List the last search's trials instead.")] = False,
+) -> None:
+    """Show how each model was trained, and how well it did."""
+    from myotome.project import Project
+    from myotome.workflow import model_card, search_records
+
+    opened = Project.open(project)
+    if not trials:
+        typer.echo(
+            "\n".join(map(model_card.as_text, opened.models.all())) or "This project has no model yet."
+        )
+    elif found := search_records.newest(opened):
+        for trial in search_records.trials(opened, found):
+            dice = "" if trial.dice is None else f"Dice {trial.dice:.3f}"
+            values = ", ".join(f"{name} {value}" for name, value in trial.values.items())
+            typer.echo(f"{trial.number:3} {trial.status:8} {dice:10}  {values}")
+
+
+@app.command("export-model")
+def export_model(
+    project: ProjectArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Such as thigh.myomodel.")],
+    model: Annotated[str | None, typer.Option(help="By default the newest.")] = None,
+) -> None:
+    """Write a model as one file, for another project or lab."""
+    from myotome.workflow import model_files
+
+    run(model_files.export_model, project, output, model=model)
+
+
+@app.command("import-model")
+def import_model(project: ProjectArgument, file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
+    """Add a model from a file, to segment with or to fine-tune."""
+    from myotome.workflow import model_files
+
+    run(model_files.import_model, project, file)

@@ -2,25 +2,17 @@
 
 from typing import Any, get_args
 
-from PySide6.QtWidgets import QComboBox, QDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
 from myotome.project import Case
 from myotome.project.records import Status
 from myotome.workflow.case_edits import edit_case
 from myotome_app.session import Session
-from myotome_app.widgets import Button, column, form, label, row
+from myotome_app.widgets import Button, choice, column, form, label, row
 
 _SIDES = {"": "Both limbs, or not known", "left": "Left limb only", "right": "Right limb only"}
 _ROLES = {"": "Image", "fat": "Dixon fat", "water": "Dixon water", "map": "Map, such as T2: only measured"}
 _STATUSES = {status: status or "none" for status in get_args(Status)}
-
-
-def _choice(options: dict[str, str], current: str) -> QComboBox:
-    box = QComboBox()
-    for value, text in options.items():
-        box.addItem(text, value)
-    box.setCurrentIndex(box.findData(current))
-    return box
 
 
 class EditCaseDialog(QDialog):
@@ -33,8 +25,8 @@ class EditCaseDialog(QDialog):
             QLineEdit(case.subject),
             QLineEdit(case.note),
         )
-        self.side, self.status = _choice(_SIDES, case.side), _choice(_STATUSES, case.status)
-        self.roles = [_choice(_ROLES, channel.role) for channel in case.channels]
+        self.side, self.status = choice(_SIDES, case.side), choice(_STATUSES, case.status)
+        self.roles = [choice(_ROLES, channel.role) for channel in case.channels]
         self.save = Button("Save", on_click=self._save, primary=True)
         self.save.setDefault(True)
         fields = form(

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QDialog, QWidget
 
 from myotome.project.trash import Removed
-from myotome.workflow.outcome import count
+from myotome.text import count
 from myotome_app.background import in_background
 from myotome_app.session import Session
 from myotome_app.widgets import Button, Column, Table, ask, column, label, row

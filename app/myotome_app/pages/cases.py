@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QStackedWidget
 
 from myotome.project import Case
 from myotome.project.records import Split
+from myotome.text import count
 from myotome.workflow import splits
-from myotome.workflow.outcome import count
 from myotome_app.dialogs import open_dialog
 from myotome_app.pages.base import Page
 from myotome_app.session import Session
@@ -23,10 +23,10 @@ class CasesPage(Page):
         self.add_folder = Button("Import a folder", "folder-plus-outline", self._ask_folder, primary=True)
         self.add_files = Button("Import files", "file-plus-outline", self._ask_files)
         self.add_results = Button(
-            "Import masks",
+            "Import masks or maps",
             "account-multiple-plus-outline",
             self._import_results,
-            hint="Add another rater's or another tool's masks to cases that are already here.",
+            hint="Add another rater's or tool's masks, or maps such as T2, to cases that are already here.",
         )
         for button in (self.add_results, self.add_files, self.add_folder):
             self.header.addWidget(button)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-# The muscle paper's colours, in shades that colour-blind readers can tell apart.
-PURPLE = "#9550d8"
-GREEN = "#3cc46e"
+from myotome.imaging.structure import PREDICTION_GREEN, REFERENCE_PURPLE
+
+PURPLE, GREEN = REFERENCE_PURPLE, PREDICTION_GREEN
 
 # From no distance to the scale's limit. It darkens steadily, so it also reads in grey.
 SCALE = ("#d5dde5", "#fdd66a", "#f58b3c", "#d6334a", "#701a75")

@@ -42,7 +42,7 @@ class Splats:
         light = np.where(
             self._unlit[shown], depth[order] / 255, np.abs(self._normals @ camera.axes[2])[shown]
         )
-        shaded[:, :3] = self._colors[shown] * (0.4 + 0.6 * light[:, None])
+        shaded[:, :3] = self._colors[shown] * (0.5 + 0.5 * light[:, None])
         corner = y[shown].astype(np.intp) * width + x[shown].astype(np.intp)
         square = (np.arange(dot)[:, None] * width + np.arange(dot)).ravel()
         picture.view(np.uint32).ravel()[corner[:, None] + square] = shaded.view(np.uint32)

@@ -34,8 +34,9 @@ def _actor(layer: Layer) -> vtkActor:
     look = actor.GetProperty()
     look.SetColor(*rgb(layer.color) / 255)
     look.SetLighting(layer.normals is not None)
-    look.SetAmbient(0.35 if layer.normals is not None else 0)
-    look.SetDiffuse(0.7 if layer.normals is not None else 1)
+    shading = 0 if layer.normals is None else 0.4 if layer.faces is None else 0.7
+    look.SetAmbient(1 - shading)
+    look.SetDiffuse(shading)
     return actor
 
 

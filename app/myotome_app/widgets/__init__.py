@@ -1,6 +1,6 @@
 """The parts that every page is built from. Each shows its text as plain text."""
 
-from myotome_app.widgets.basics import Button, IconButton, column, form, label, row, tip
+from myotome_app.widgets.basics import Button, IconButton, choice, column, form, label, offer, row, tip
 from myotome_app.widgets.panels import Card, EmptyState, Fold, Notice
 from myotome_app.widgets.table import Column, Table
 
@@ -13,9 +13,11 @@ __all__ = [
     "IconButton",
     "Notice",
     "Table",
+    "choice",
     "column",
     "form",
     "label",
+    "offer",
     "row",
     "tip",
 ]

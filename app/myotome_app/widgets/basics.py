@@ -1,12 +1,13 @@
 """Labels, buttons and layouts."""
 
 import html
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QComboBox,
     QFormLayout,
     QHBoxLayout,
     QLabel,
@@ -32,6 +33,22 @@ def label(text: str = "", role: Role = "", *, wrap: bool = False) -> QLabel:
 def tip(text: str) -> str:
     """`text` for a tooltip, which would otherwise take a name such as <b> for markup."""
     return f"<qt>{html.escape(text)}</qt>".replace("\n", "<br>") if text else ""
+
+
+def choice(options: Mapping[Any, str], current: object = None) -> QComboBox:
+    """A box that shows each option's text, and gives its key as `currentData()`."""
+    box = QComboBox()
+    offer(box, options, current)
+    return box
+
+
+def offer(box: QComboBox, options: Mapping[Any, str], current: object = None) -> None:
+    """Replace a box's options. It keeps its choice, unless another is given or that one is gone."""
+    chosen = box.currentData() if current is None else current
+    box.clear()
+    for value, text in options.items():
+        box.addItem(text, value)
+    box.setCurrentIndex(max(box.findData(chosen), 0))
 
 
 def row(*items: QWidget | QLayout | None, margin: int = 0, spacing: int = 8) -> QHBoxLayout:

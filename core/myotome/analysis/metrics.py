@@ -9,7 +9,7 @@ import numpy as np
 
 from myotome.analysis.runs import count_voxels, in_memory_order
 from myotome.analysis.surfaces import Surfaces
-from myotome.imaging import Coverage, LabelMap
+from myotome.imaging import Coverage, Grid, LabelMap
 from myotome.imaging.coverage import COMPLETE
 from myotome.imaging.placing import covering
 from myotome.machine import parallel_map
@@ -71,7 +71,7 @@ class Pair:
         prediction = prediction.on(reference.grid)
         pair = cls(reference, prediction.with_data(np.ascontiguousarray(prediction.data)))
         if coverage.slices is not None:
-            pair = pair.within(LabelMap(coverage.mask(own).view(np.uint8), own).on(reference.grid).data != 0)
+            pair = pair.within(labelled(coverage, own, reference.grid))
         return pair if coverage.labels is None else pair.only(coverage.labels)
 
     def within(self, known: np.ndarray) -> "Pair":
@@ -111,6 +111,11 @@ class Pair:
             return score(counts[label], both_ways(true, found, label), self.reference.grid.voxel_ml)
 
         return dict(zip(counts, self.each(work, list(counts)), strict=True))
+
+
+def labelled(coverage: Coverage, own: Grid, grid: Grid) -> np.ndarray:
+    """True on the labelled slices, for another ordering of the grid that `coverage` counts them on."""
+    return LabelMap(coverage.mask(own).view(np.uint8), own).on(grid).data != 0
 
 
 def keep_labels(labels: LabelMap, wanted: Collection[int]) -> LabelMap:

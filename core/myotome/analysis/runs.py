@@ -40,9 +40,10 @@ class Voxels:
         before = np.cumsum(self.lengths) - self.lengths
         return np.repeat(values - step * before, self.lengths) + step * np.arange(self.count)
 
-    def flat(self) -> np.ndarray:
-        """Each voxel's index in the flattened grid."""
-        return self._spread(self.starts, 1)
+    def index(self) -> tuple[np.ndarray, ...]:
+        """Every voxel, for indexing an array of the grid's shape."""
+        i, j, k = self.first.T
+        return np.repeat(i, self.lengths), np.repeat(j, self.lengths), self._spread(k, 1)
 
     def along(self, direction: np.ndarray) -> np.ndarray:
         """Each voxel centre's position along a direction of the world, in mm."""
@@ -58,11 +59,6 @@ class Voxels:
         spread = (middles.T * weights) @ middles + np.diag([1, 1, weights @ self.lengths**2]) / 12
         steps = self.grid.affine[:3, :3]
         return self.grid.to_world(centre), steps @ spread @ steps.T
-
-    def box(self) -> tuple[slice, ...]:
-        ends = self.first + 1
-        ends[:, 2] += self.lengths - 1
-        return tuple(map(slice, self.first.min(axis=0).tolist(), ends.max(axis=0).tolist()))
 
 
 def find_runs(data: np.ndarray, same_as: np.ndarray | None = None) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,7 @@
 """Reading a scan or a label map from a file or folder of any format."""
 
 import importlib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,20 @@ from myotome.imaging.placing import is_better_placed, unsheared
 from myotome.progress import SILENT, Progress
 
 Spacing = Sequence[float] | None
+
+
+def parse_spacing(text: str) -> tuple[float, float, float] | None:
+    """From what a user types: nothing, one number for all axes, or three."""
+    if not text.strip():
+        return None
+    parts = re.split(r"[,x× ]+", text.strip())
+    numbers = [float(part) if re.fullmatch(r"\d*\.?\d+", part) else 0 for part in parts]
+    if len(numbers) not in (1, 3) or not all(numbers):
+        raise MyotomeError(
+            f"'{text}' is not a spacing. Give one or three numbers above 0, in mm, as in 0.8,0.8,5."
+        )
+    x, y, z = (numbers * 3)[:3]
+    return x, y, z
 
 
 def require_existing(path: Path) -> None:
@@ -149,6 +164,10 @@ def read_stored(path: Path) -> tuple[np.ndarray, Grid]:
     with reading(path):
         header, data = nifti.read(path)
         return data if nifti.has_fourth_axis(path) else data[..., 0], header.grid
+
+
+def may_name_structures(path: Path) -> bool:
+    return kind_of(path) not in ("nifti", "metaimage", "tiff")
 
 
 def holds_labels(path: Path) -> bool:

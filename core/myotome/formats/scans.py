@@ -114,16 +114,24 @@ def read_channels(
     return images
 
 
+def stations_together(stations: Sequence[Sequence[ScanChannel]]) -> list[ScanChannel]:
+    if len(set(map(len, stations))) > 1:
+        raise MyotomeError("The stations differ in their number of channels. Leave out the incomplete ones.")
+    return [
+        ScanChannel(parts[0].name, parts[0].role, [source for part in parts for source in part.stations])
+        for parts in zip(*stations, strict=True)
+    ]
+
+
 def joined(stations: Sequence[Scan], name: str) -> Scan:
     """One scan of several that each show a part of the limb, with the same channels."""
     first = stations[0]
     scan = Scan(name, first.folder, [], person=first.person, visit=first.visit)
     scan.problem = next((station.problem for station in stations if station.problem), "")
-    if len({len(station.channels) for station in stations}) > 1:
-        scan.problem = "Its stations differ in their number of channels. Leave out the incomplete ones."
-    for parts in zip(*(station.channels for station in stations), strict=False):
-        sources = [source for part in parts for source in part.stations]
-        scan.channels.append(ScanChannel(parts[0].name, parts[0].role, sources))
+    try:
+        scan.channels = stations_together([station.channels for station in stations])
+    except MyotomeError as error:
+        scan.channels, scan.problem = first.channels, str(error)
     scan.side = first.side if len({station.side for station in stations}) == 1 else ""
     scan.private = sorted({word for station in stations for word in station.private})
     scan.aliases = [alias for alias in first.aliases if all(alias in other.aliases for other in stations)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from myotome.imaging.grid import Grid
+from myotome.imaging.grid import Grid, union
 from myotome.imaging.volume import LabelMap
 
 _SAMPLED_VOXELS = 400_000
@@ -68,9 +68,7 @@ def _sample(labels: LabelMap) -> tuple[np.ndarray, np.ndarray, float]:
     """World positions and values of an even sample of labelled voxels, and their distance across the body."""
     if not labels.boxes:
         return np.empty((0, 3)), np.empty(0), 1.0
-    spans = zip(*labels.boxes.values(), strict=True)
-    box = tuple(slice(min(part.start for part in span), max(part.stop for part in span)) for span in spans)
-    upright = labels.crop(box).canonical()
+    upright = labels.crop(union(list(labels.boxes.values()))).canonical()
     # Left to right stays fine, since the gap between the legs can be narrow.
     across = max(upright.grid.shape[0] // 256, 1)
     rest = int(np.ceil(np.sqrt(upright.grid.size / across / _SAMPLED_VOXELS)))

@@ -15,6 +15,9 @@ PALETTE = (
     *("#ee3377", "#33bbee"),
 )
 
+# The muscle paper's colours, in shades that colour-blind readers can tell apart.
+REFERENCE_PURPLE, PREDICTION_GREEN = "#9550d8", "#3cc46e"
+
 _SIDE_WORDS: dict[str, Side] = {"left": "left", "l": "left", "lt": "left"}
 _SIDE_WORDS |= {"right": "right", "r": "right", "rt": "right"}
 

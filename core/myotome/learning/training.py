@@ -23,7 +23,7 @@ from myotome.progress import SILENT, Progress
 
 _CHECKPOINT_EVERY_S = 30.0
 _POINTS = 60
-_VALIDATION_SHARE = 0.02
+_STEPS_A_GLANCE = 60
 # The running average of the weights looks back over about this share of the steps so far.
 _AVERAGED = 0.05
 # float16 would round the small gradients of a mean over many voxels to nothing.
@@ -32,10 +32,14 @@ _FLOAT16_SCALE = 1024.0
 
 @dataclass(frozen=True)
 class Limit:
-    """With `steps`, the schedule follows them and not the clock, so that the result can be repeated."""
+    """With `steps`, the schedule follows them and not the clock, so that the result can be repeated.
+
+    `whole_batches` forbids making batches smaller to fit the time.
+    """
 
     seconds: float | None = None
     steps: int | None = None
+    whole_batches: bool = False
     clock: Callable[[], float] = time.monotonic
 
 
@@ -52,6 +56,8 @@ class Trainer:
         self._sampler = Sampler(self.plan, examples, seed, device.kind)
         self._validation = Sampler(self.plan, validation, seed, device.kind) if validation else None
         self.state = State(batch=plan.schedule.batch)
+        self._recent: list[tuple[Tensor, Tensor]] = []
+        self._next_glance = 0
         torch.manual_seed(seed)
         self.network = UNet.planned(plan)
         self._place()
@@ -96,57 +102,50 @@ class Trainer:
 
         `keep` is called whenever a checkpoint is due.
         """
-        state, schedule = self.state, self.plan.schedule
+        state = self.state
         start = limit.clock()
         due = start + _CHECKPOINT_EVERY_S
         done_before, seconds_before = state.done, state.seconds
         self._fit_batch_in(limit, progress)
-        recent: list[tuple[Tensor, Tensor]] = []
-        longest = validating = 0.0
+        longest = 0.0
         for point in state.curve:
             progress.event("curve", **point.model_dump())
         while not state.finished:
             began = limit.clock()
-            recent.append(self._step_somehow(progress))
+            self._recent.append(self._step_somehow(progress))
             now = limit.clock()
             longest = max(now - began, 0.9 * longest)
             state.seconds = seconds_before + now - start
 
-            per_epoch = self._sampler.steps_an_epoch
-            steps = limit.steps or (schedule.epochs or 0) * per_epoch
+            per_epoch, epochs = self._sampler.steps_an_epoch, self.plan.schedule.epochs or 0
+            epoch_ended = epochs > 0 and state.step % per_epoch == 0
+            steps = limit.steps or epochs * per_epoch
             state.done = state.step / steps if steps else 0.0
             if limit.seconds is not None:
-                # Leave room for the next step and the last validation.
-                used = (now - start + 1.5 * longest) / max(limit.seconds, 1e-9)
+                # Leave room for the next step, and for judging the epoch if it has just ended.
+                ahead = 1.5 + (self._validation.steps_an_epoch / 2 if epoch_ended and self._validation else 0)
+                used = (now - start + ahead * longest) / max(limit.seconds, 1e-9)
                 state.finished = used >= 1
+                epoch_ended &= not state.finished
                 if not limit.steps:
                     state.done = max(state.done, done_before + (1 - done_before) * min(used, 1))
             state.finished |= state.done >= 1
             stopping = progress.stop_requested
-            epoch_ended = bool(schedule.epochs) and state.step % per_epoch == 0
             if epoch_ended or state.finished or state.done * _POINTS >= len(state.curve):
-                point = self._point(recent)
-                recent = []
-                wanted = epoch_ended if schedule.epochs else validating <= _VALIDATION_SHARE * (now - start)
-                if (wanted and not state.finished) or epoch_ended:
-                    self._validate(point, whole=epoch_ended)
-                    validating += limit.clock() - now
-                state.curve.append(point)
-                if epoch_ended and state.end_epoch(schedule):
-                    torch._foreach_copy_(list(self._kept.values()), list(self._live.values()))
-                progress.event("curve", **point.model_dump())
+                progress.event("curve", **self._add_point(epoch_ended).model_dump())
             progress.update(min(state.done, 1), f"Training, step {state.step}")
             if keep and not state.finished and (stopping or now >= due):
+                began = limit.clock()
                 keep()
                 # A large network takes seconds to write.
-                due = limit.clock() + max(_CHECKPOINT_EVERY_S, 50 * (limit.clock() - began - longest))
+                due = limit.clock() + max(_CHECKPOINT_EVERY_S, 50 * (limit.clock() - began))
             if stopping:
                 break
         return state
 
     def _fit_batch_in(self, limit: Limit, progress: Progress) -> None:
         """A paper's network can take longer for one batch than the whole time allowed."""
-        if limit.seconds is None or limit.steps or self.plan.recipe == "auto":
+        if limit.seconds is None or limit.steps or limit.whole_batches or not self.plan.schedule.epochs:
             return
         each = 3 * gflop(self.plan.network, self.plan.patch) / self.device.gflops
         fits = max(int(limit.seconds / each / 2), 1)
@@ -221,25 +220,37 @@ class Trainer:
             torch._foreach_lerp_(list(self._kept.values()), list(self._live.values()), share)
         return loss.detach(), sums
 
-    def _point(self, recent: list[tuple[Tensor, Tensor]]) -> Point:
-        losses, sums = (torch.stack([part.cpu() for part in parts]) for parts in zip(*recent, strict=True))
+    def _add_point(self, epoch_ended: bool) -> Point:
+        state, schedule = self.state, self.plan.schedule
+        losses, sums = (
+            torch.stack([part.cpu() for part in parts]) for parts in zip(*self._recent, strict=True)
+        )
+        self._recent = []
         if not losses.isfinite().all():
             raise MyotomeError("Training became unstable. Lower the learning rate and train again.")
-        state = self.state
-        return Point(
+        point = Point(
             step=state.step, seconds=state.seconds, loss=float(losses.mean()), dice=mean_dice(sums.sum(0))
         )
+        # Without epochs, validation only draws a curve, and may cost little.
+        glance = not schedule.epochs and not state.finished and state.step >= self._next_glance
+        if self._validation and (epoch_ended or glance):
+            self._next_glance = state.step + _STEPS_A_GLANCE
+            most = 2**31 if epoch_ended else 3 * state.batch
+            point.validation_loss, point.validation_dice = self.validate(most)
+        state.curve.append(point)
+        if epoch_ended and state.end_epoch(schedule):
+            torch._foreach_copy_(list(self._kept.values()), list(self._live.values()))
+        return point
 
     @torch.no_grad()
-    def _validate(self, point: Point, whole: bool) -> None:
-        if not self._validation:
-            return
+    def validate(self, most: int) -> tuple[float, float]:
+        """The loss and the mean Dice on up to `most` validation patches."""
+        assert self._validation
         self.network.eval()
         losses, sums = [], []
-        for batch in self._validation.fixed(2**31 if whole else 3 * self.state.batch):
+        for batch in self._validation.fixed(most):
             logits = self._logits(batch)
             losses.append(loss_and_overlap(self.plan.schedule.loss, logits, batch)[0])
             sums.append(hard_overlap(logits, batch))
         self.network.train()
-        point.validation_loss = float(torch.stack(losses).mean())
-        point.validation_dice = mean_dice(torch.stack(sums).sum(0))
+        return float(torch.stack(losses).mean()), mean_dice(torch.stack(sums).sum(0))

@@ -74,7 +74,7 @@ def method_named(name: str) -> Method:
 def unavailable(name: str) -> str:
     """Why a method cannot run in this installation; empty if it can."""
     if name == "crf" and not find_spec("pydensecrf"):
-        return "The method 'crf' needs the package pydensecrf2. Install it with: pip install 'myotome[crf]'"
+        return "The method 'crf' needs the package pydensecrf2. Install it with 'pip install pydensecrf2'."
     return ""
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from myotome.errors import MyotomeError, unknown_choice
 from myotome.imaging import Coverage, Image, LabelMap, Probabilities, Side
 from myotome.imaging.coverage import COMPLETE
 
@@ -26,16 +27,26 @@ class Evidence:
     """A segmentation and what else is known about it, all on one grid.
 
     `side` is set only for a single limb. Each of `atlases` loads one when called. `options` replace
-    a method's default settings by name.
+    a method's default settings by name. `shapes_vouched` says that the shape model is known to be of
+    these structures, as in a project, so that a poor segmentation is flagged and not refused.
     """
 
     labels: LabelMap
     side: Side = ""
     shapes: "ShapeModel | None" = None
+    shapes_vouched: bool = False
     scan: Sequence[Image] = ()
     probabilities: Probabilities | None = None
     atlases: Sequence[Callable[[], Atlas]] = ()
     options: Mapping[str, float] = field(default_factory=dict)
+
+    def settings(self, defaults: Mapping[str, float]) -> dict[str, float]:
+        for name, value in self.options.items():
+            if name not in defaults:
+                raise unknown_choice("setting of this method", name, defaults)
+            if not 0 <= value <= 1000:
+                raise MyotomeError(f"The setting '{name}' must be from 0 to 1000, not {value}.")
+        return {**defaults, **self.options}
 
     def canonical(self) -> "Evidence":
         grid = self.labels.grid.canonical()
@@ -53,3 +64,8 @@ class Refined:
 
     labels: LabelMap
     flags: dict[int, list[str]] = field(default_factory=dict)
+
+    def flag(self, label: int, side: Side, remark: str) -> None:
+        text = f"{side.capitalize()}: {remark}" if side else remark[0].upper() + remark[1:]
+        if text not in self.flags.setdefault(label, []):
+            self.flags[label].append(text)

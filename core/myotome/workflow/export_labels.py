@@ -9,8 +9,9 @@ from myotome.files import safe_name
 from myotome.formats import label_table
 from myotome.progress import SILENT, Progress
 from myotome.project import Case, Project, Result
+from myotome.text import count
 from myotome.workflow.batch import for_each
-from myotome.workflow.outcome import Outcome, count
+from myotome.workflow.outcome import Outcome
 
 # Each format's name, with its ending and what to call it in the window.
 FORMATS = {

@@ -15,6 +15,7 @@ from myotome.formats.privacy import hide
 from myotome.formats.reading import kind_of
 from myotome.formats.scans import read_channels
 from myotome.imaging import Coverage, Grid, Image, LabelMap
+from myotome.imaging.sides import find_midline
 from myotome.progress import Progress
 from myotome.project import Case, Project, Provenance
 from myotome.project.records import Split
@@ -112,9 +113,7 @@ class Importer:
     def run(self, progress: Progress) -> tuple[dict[str, Report], dict[str, str]]:
         """The report on each case that went well, and the reason for each that did not, by planned name."""
         wanted = [case for case in self._plan.cases if case.include]
-        names = [case.name for case in wanted]
-        if len(set(names)) < len(names) or not all(name.strip() for name in names):
-            raise MyotomeError("Two cases have the same name, or one has none. Give each a name of its own.")
+        self._plan.require_names()
         # Of two copies of one scan the first is kept: let that be one for testing, and one with labels.
         wanted.sort(key=lambda case: (case.split != "test", not case.labels))
         numbered = {case.name: (at, case) for at, case in enumerate(wanted)}
@@ -132,11 +131,17 @@ class Importer:
             self.notes[entry.name] = notes.kept
 
     def _import(self, number: int, entry: PlannedCase, notes: Notes) -> Report:
-        if entry.problem:
-            raise MyotomeError(entry.problem)
+        if entry.obstacle:
+            raise MyotomeError(entry.obstacle)
         images = self._read_scan(entry, notes)
         grid = images[0].grid if images else self._existing(entry.name).grid
         labels = self._read_labels(entry, grid, notes)
+        if entry.header_side and not entry.side:
+            # Scanners demand a side even for a scan of both legs.
+            if labels and find_midline(labels):
+                notes.note(f"Its header says '{entry.header_side}', but its labels show both limbs.")
+            elif entry.name not in self._by_name:
+                entry = entry.model_copy(update={"side": entry.header_side})
         digests = [image.digest() for image in images]
         fingerprints = [_fingerprint(image) for image in images]
         coverage = Coverage()

@@ -15,7 +15,8 @@ from myotome.imaging.renumbering import has_own_name, match_structures, renumber
 from myotome.progress import Progress
 from myotome.project import Project
 from myotome.project.presets import PRESETS, load_preset
-from myotome.workflow.import_plan import Labelling, listed
+from myotome.text import listed
+from myotome.workflow.import_plan import Labelling
 
 
 def load_labels(

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,14 +22,12 @@ from myotome.imaging import Side, Structure
 from myotome.progress import SILENT, Progress
 from myotome.project import Case, Project
 from myotome.project.records import Split
-from myotome.text import natural_order
-from myotome.workflow.outcome import count
+from myotome.text import count, listed, natural_order
 
 Millimetres = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 _SPLIT_FOLDERS: dict[str, Split] = dict.fromkeys(("test", "testing", "imagests"), "test")
 _SPLIT_FOLDERS |= dict.fromkeys(("train", "training", "imagestr"), "train")
-_LISTED = 5
 
 
 class PlannedCase(BaseModel):
@@ -42,10 +40,12 @@ class PlannedCase(BaseModel):
     name: str
     channels: list[ScanChannel] = []
     labels: Path | None = None
+    rival_labels: Path | None = None
     subject: str = ""
     stated: bool = False
     split: Split = ""
     side: Side = ""
+    header_side: Side = ""
     attributes: dict[str, str] = {}
     include: bool = True
     problem: str = ""
@@ -55,12 +55,37 @@ class PlannedCase(BaseModel):
     known_as: str = ""
     private: list[str] = []
 
+    @property
+    def obstacle(self) -> str:
+        if self.rival_labels and not self.problem:
+            return f"{self.labels} and {self.rival_labels} both fit it as labels. Choose one of them."
+        return self.problem
+
 
 class Labelling(BaseModel):
     """How much was labelled: all, only what each file has "drawn", or the listed slices and structures."""
 
     slices: Literal["all", "drawn"] | list[int] = "all"
     structures: Literal["all", "drawn"] | list[str] = "all"
+
+    @classmethod
+    def parse(cls, slices: str, structures: str) -> "Labelling":
+        """From what a user types: "all", "drawn", or lists such as "1,5,9-12" and "VL,RF,7"."""
+        numbers: list[int] = []
+        for part in [] if slices in ("all", "drawn") else slices.split(","):
+            found = re.fullmatch(r"\s*(\d{1,5})(?:\s*-\s*(\d{1,5}))?\s*", part)
+            if not found or int(found[1]) > int(found[2] or found[1]):
+                raise MyotomeError(f"'{slices}' is not a list of slices. Write them as in 1,5,9-12.")
+            numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
+        names = [name.strip() for name in structures.split(",")]
+        if not all(names):
+            raise MyotomeError(f"'{structures}' is not a list of structures. Write them as in VL,RF,7.")
+        return cls.model_validate(
+            {
+                "slices": numbers or slices,
+                "structures": structures if structures in ("all", "drawn") else names,
+            }
+        )
 
 
 class ImportPlan(BaseModel):
@@ -77,6 +102,18 @@ class ImportPlan(BaseModel):
     subjects: Path | None = None
     notes: list[str] = []
     failures: dict[str, str] = {}
+
+    def require_names(self) -> None:
+        wanted = [case for case in self.cases if case.include]
+        for what, names in (
+            ("case", [case.name for case in wanted]),
+            *(("channel", [one.name for one in case.channels]) for case in wanted),
+        ):
+            if not all(names):
+                raise MyotomeError(f"Every {what} needs a name.")
+            if len(set(names)) < len(names):
+                twice = Counter(names).most_common(1)[0][0]
+                raise MyotomeError(f"Two {what}s are called '{twice}'. Give each a name of its own.")
 
 
 def make_plan(
@@ -122,10 +159,6 @@ def make_plan(
     return plan
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED} more" if len(names) > _LISTED else "")
-
-
 def salted(salt: str, text: str) -> str:
     return hashlib.sha256(f"{salt} {text}".encode()).hexdigest()[:10]
 
@@ -149,9 +182,10 @@ def _planned(scan: Scan, labels: list[Path], salt: str) -> PlannedCase:
     case = PlannedCase(
         name=scan.name,
         channels=scan.channels,
-        labels=labels[0] if len(labels) == 1 else None,
+        labels=labels[0] if labels else None,
+        rival_labels=labels[1] if len(labels) > 1 else None,
         subject=bids[0] if bids else f"subject-{salted(salt, identity)}" if identity else "",
-        side=scan.side,
+        header_side=scan.side,
         include=scan.wanted,
         problem=scan.problem,
         description=scan.description,
@@ -160,10 +194,6 @@ def _planned(scan: Scan, labels: list[Path], salt: str) -> PlannedCase:
     if scan.grid and not scan.needs_spacing:
         spacing = " × ".join(f"{step:.3g}" for step in scan.grid.spacing)
         case.size = f"{describe_shape(scan.grid.shape)}, {spacing} mm"
-    if len(labels) > 1 and not case.problem:
-        case.problem = (
-            f"{labels[0]} and {labels[1]} both fit it as labels. Choose one, or move the other away."
-        )
     if scan.channels and (stations := len(scan.channels[0].stations)) > 1:
         case.size = f"{stations} stations"
         case.notes.append(f"{stations} stations are joined into one volume.")
@@ -258,8 +288,6 @@ def _withhold_names(plan: ImportPlan, salt: str) -> None:
 
 def name_channels(plan: ImportPlan, names: Sequence[str]) -> None:
     """Name the channels of every case in order. "fat" and "water" are roles too; "T2:map" marks a map."""
-    if len({name.casefold() for name in names}) < len(names) or not all(names):
-        raise MyotomeError("Give each channel a name of its own, as in --channels fat,water.")
     for case in plan.cases:
         if case.channels and len(case.channels) != len(names):
             case.problem = case.problem or (

@@ -14,11 +14,12 @@ from myotome.formats.privacy import hide
 from myotome.imaging.placing import not_overlapping, overlaps
 from myotome.progress import SILENT, Progress
 from myotome.project import Case, Project, Provenance
+from myotome.text import count, listed
 from myotome.workflow.batch import for_each
 from myotome.workflow.import_cases import Notes, Turns
 from myotome.workflow.import_labels import Numbering, load_labels
-from myotome.workflow.import_plan import Labelling, listed, salted
-from myotome.workflow.outcome import Outcome, count
+from myotome.workflow.import_plan import Labelling, salted
+from myotome.workflow.outcome import Outcome
 
 
 def pair_with_cases(
@@ -54,6 +55,12 @@ def result_files(project: Project, paths: list[Path]) -> list[tuple[str, Path]]:
         own = path.is_dir() and case_name(path) in names and not names & inside.keys()
         files += [(case_name(path), path)] if own else inside.items()
     return files
+
+
+def map_files(project: Project, paths: list[Path]) -> list[tuple[str, Path]]:
+    names = {case.name for case in project.cases.all()}
+    found = (pair for path in paths for pair in scan_files(Path(path), names).items())
+    return [(name, file) for name, files in found for file in files]
 
 
 def import_results(
@@ -106,14 +113,7 @@ def attach_maps(
     project = Project.open(project)
     project.require_writable()
     name = _checked(name, "the map")
-    names = {case.name for case in project.cases.all()}
-    files = [
-        (key, file)
-        for path in paths
-        for key, found in scan_files(Path(path), names).items()
-        for file in found
-    ]
-    paired, unpaired = pair_with_cases(project, files, name)
+    paired, unpaired = pair_with_cases(project, map_files(project, paths), name)
 
     def add(case: Case, path: Path, notes: Progress) -> bool:
         image = formats.read_image(path, keep_nan=True, progress=notes)

@@ -9,19 +9,19 @@ from myotome.imaging import Side
 from myotome.progress import SILENT, Progress
 from myotome.project import Project
 from myotome.project.records import Split
+from myotome.text import count, listed
 from myotome.workflow.import_cases import Importer, Report
 from myotome.workflow.import_plan import (
     ImportPlan,
     Labelling,
     Millimetres,
-    listed,
     look_alikes,
     make_plan,
     name_channels,
 )
 from myotome.workflow.import_results import attach_maps, import_results
 from myotome.workflow.numbering_check import oddities, stored_layouts
-from myotome.workflow.outcome import Outcome, count
+from myotome.workflow.outcome import Outcome
 from myotome.workflow.splits import assign_splits
 
 __all__ = ["attach_maps", "carry_out", "check_plan", "import_results", "import_scans", "plan_import"]
@@ -102,13 +102,15 @@ def plan_import(
 
 
 def check_plan(project: Project | Path | str, plan: ImportPlan, *, progress: Progress = SILENT) -> Outcome:
-    """Read every file of a plan without copying any. `data["notes"]` lists each case's notes."""
+    """Read every file of a plan without copying any. `data` has "notes" and "problems" by case name."""
     project = Project.open(project)
     importer = Importer(project, plan, dry=True)
     reports, failures = importer.run(progress)
     notes = _with_comparisons(project, plan, reports, importer.notes)
     there = [name for name, report in reports.items() if not report.added]
-    return Outcome(f"Checked {count(len(reports), 'case')}.", failures, {"notes": notes, "there": there})
+    return Outcome(
+        f"Checked {count(len(reports), 'case')}.", data={"notes": notes, "problems": failures, "there": there}
+    )
 
 
 def carry_out(

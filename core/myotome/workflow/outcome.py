@@ -14,7 +14,3 @@ class Outcome:
     summary: str
     failures: dict[str, str] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

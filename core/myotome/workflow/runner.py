@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 
 from myotome.errors import Cancelled, MyotomeError, describe
 from myotome.progress import Progress
+from myotome.workflow import gpu_builds
 from myotome.workflow.outcome import Outcome
 
 
@@ -78,6 +79,7 @@ def main() -> None:
         relay.stop.set()
 
     threading.Thread(target=await_stop, daemon=True).start()
+    gpu_builds.activate()
     try:
         relay.send("done", outcome=asdict(run_step(request["step"], request["arguments"], relay)))
     except Cancelled:

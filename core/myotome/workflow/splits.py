@@ -84,4 +84,10 @@ def for_segmenting(cases: Sequence[Case]) -> list[Case]:
 def learnt_subjects(model: Model, cases: Iterable[Case]) -> set[str]:
     """The subjects, as they are now, whose labels shaped a model. Pass all of the project's cases."""
     learnt = {*model.trained_on, *model.validated_on}
-    return {case.subject for case in cases if case.id in learnt}
+    # A model from another project knows its scans only by their digests.
+    scans = set(model.card.get("scans", ()))
+    return {
+        case.subject
+        for case in cases
+        if case.id in learnt or any(channel.digest in scans for channel in case.channels)
+    }

@@ -14,9 +14,10 @@ from myotome.learning.training import Limit, Trainer
 from myotome.learning.weights import write_weights
 from myotome.progress import SILENT, Progress
 from myotome.project import Model, Project, store
+from myotome.text import count
 from myotome.workflow import fine_tuning, trained_models
 from myotome.workflow import training_runs as runs
-from myotome.workflow.outcome import Outcome, count
+from myotome.workflow.outcome import Outcome
 from myotome.workflow.training_data import TrainingData
 from myotome.workflow.training_runs import Report, Run, Settings
 
@@ -167,7 +168,7 @@ def _work_on(
         if place.exists() and not any(place.glob("report-*")):
             remove(place)
         raise
-    stopped = len(run.stored) < len({member.group for member in run.members})
+    stopped = len(run.judged) < len({member.group for member in run.members})
     if not stopped:
         remove(place)
     summary = " ".join(trained_models.summary(model) for model in models)
@@ -189,7 +190,7 @@ def _train_and_store(
         project, run, data, min(_SHAPES * allowed, _MOST_FOR_SHAPES_S), progress.part(0, 0.03)
     )
 
-    groups = sorted({member.group for member in run.members} - run.stored.keys())
+    groups = sorted({member.group for member in run.members} - set(run.judged))
     held = {key for member in run.members for key in member.validates}
     predicting = sum(
         expected_seconds(plan, data.cases[key].grid, device)
@@ -204,9 +205,8 @@ def _train_and_store(
     left = {index: 1 - runs.done(project, run, index) for index in range(len(run.members))}
     at, total = 0.0, max(sum(left.values()), 1e-9)
 
-    models = [
-        project.models.get(model) for model in run.stored.values() if project.models.folder(model).exists()
-    ]
+    known = {model.id: model for model in project.models.all()}
+    models = [known[run.stored[group]] for group in run.judged if run.stored[group] in known]
     for number, group in enumerate(groups):
         for index in (
             index for index, member in enumerate(run.members) if member.group == group and left[index]

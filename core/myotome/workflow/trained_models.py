@@ -16,11 +16,10 @@ from myotome.learning.plan import PLAN_FILE, Plan, weight_file
 from myotome.learning.predictor import Prediction, Predictor, expected_seconds
 from myotome.progress import Progress
 from myotome.project import Case, Model, Project, Provenance
-from myotome.text import duration
-from myotome.workflow import refinement_choice, shapes
+from myotome.text import count, duration
+from myotome.workflow import model_card, refinement_choice, shapes
 from myotome.workflow import training_runs as runs
 from myotome.workflow.channels import model_inputs
-from myotome.workflow.outcome import count
 from myotome.workflow.training_data import TrainingData
 from myotome.workflow.training_runs import Report, Run
 
@@ -45,7 +44,23 @@ def build_shapes(project: Project, run: Run, data: TrainingData, seconds: float,
 def store_group(
     project: Project, run: Run, group: int, data: TrainingData, deadline: float, progress: Progress
 ) -> Model:
-    """Add the model of one group of networks. A stopped group gives what it has."""
+    """Add and judge the model of one group of networks. A stopped group gives what it has."""
+    if group not in run.stored or not project.models.folder(run.stored[group]).exists():
+        model = _add_model(project, run, group, data)
+        if model.card["stopped"]:
+            return model
+        run.stored[group] = model.id
+        runs.save(project, run)
+    # The model is usable from here on. After a stop, resuming adds its scores and its refinement.
+    with suppress(Cancelled):
+        held = [member.validates for member in run.members if member.group == group]
+        _judge(project, project.models.get(run.stored[group]), held, data, deadline, progress)
+        run.judged.append(group)
+        runs.save(project, run)
+    return project.models.get(run.stored[group])
+
+
+def _add_model(project: Project, run: Run, group: int, data: TrainingData) -> Model:
     place, settings = runs.folder(project, run), run.settings
     plan = Plan.load(place)
     indices = [index for index, member in enumerate(run.members) if member.group == group]
@@ -71,7 +86,19 @@ def store_group(
     first = next(iter(reports.values()))
     several = len({member.group for member in run.members}) > 1
     name = f"{settings.name}-{group + 1}" if settings.name and several else settings.name
-    model = project.models.add(
+    cases = [data.cases[key] for key in trained_on if key in data.cases]
+    # By these digests, any project can tell that the model has already seen a scan.
+    seen = [data.cases[key] for key in trained_on | validated_on if key in data.cases]
+    scans = {channel.digest for case in seen for channel in case.inputs} | set(
+        base.card["scans"] if base else ()
+    )
+    card = _card(project, run, plan, list(reports.values()), cases) | {
+        "stopped": not whole,
+        "fine_tuned_from": base.name if base else None,
+        "repeat_of": run.id if several else None,
+        "scans": sorted(scans),
+    }
+    return project.models.add(
         name or project.models.next_name(),
         write_files,
         recipe=plan.recipe,
@@ -79,18 +106,7 @@ def store_group(
         channels=run.channels,
         trained_on=list(trained_on),
         validated_on=list(validated_on),
-        card=_card(
-            project,
-            run,
-            plan,
-            list(reports.values()),
-            [data.cases[key] for key in trained_on if key in data.cases],
-        )
-        | {
-            "stopped": not whole,
-            "fine_tuned_from": base.name if base else None,
-            "repeat_of": run.id if several else None,
-        },
+        card=card,
         provenance=Provenance(
             step="train",
             inputs=run.inputs | ({"base": base.id} if base else {}),
@@ -100,14 +116,6 @@ def store_group(
             versions=devices.versions(),
         ),
     )
-    if not whole:
-        return model
-    # The model is usable from here on, so a stop loses only its scores and its choice of refinement.
-    with suppress(Cancelled):
-        model = _judge(project, model, [member.validates for member in members], data, deadline, progress)
-    run.stored[group] = model.id
-    runs.save(project, run)
-    return project.models.get(model.id)
 
 
 def _card(project: Project, run: Run, plan: Plan, reports: list[Report], cases: list[Case]) -> dict[str, Any]:
@@ -167,7 +175,8 @@ def _judge(
         for label, dice in held_out_dice(project, data, key, prediction.labels).items():
             scores.setdefault(label, {}).setdefault(case.subject, []).append(dice)
         if by_folds:
-            _store_out_of_fold(project, model, case, prediction)
+            fold = next(keys for keys in held if key in keys)
+            _store_out_of_fold(project, model, case, fold, prediction)
     if not scores:
         return model
     dice = {str(label): fmean(map(fmean, scores[label].values())) for label in sorted(scores)}
@@ -193,11 +202,15 @@ def held_out_dice(project: Project, data: TrainingData, key: str, prediction: La
     return metrics.dice(project.results.labels(reference), prediction, reference.coverage)
 
 
-def _store_out_of_fold(project: Project, model: Model, case: Case, prediction: Prediction) -> None:
+def _store_out_of_fold(
+    project: Project, model: Model, case: Case, fold: list[str], prediction: Prediction
+) -> None:
+    if any(result.model == model.id and result.held_out for result in project.results.of(case)):
+        return
     provenance = Provenance(
         step="cross-validate",
         inputs={"scan": case.digest, "model": model.id},
-        settings={"side": case.side, "notes": prediction.notes},
+        settings={"side": case.side, "notes": prediction.notes, "fold": fold},
         device=prediction.device,
         versions=devices.versions(),
     )
@@ -219,7 +232,4 @@ def summary(model: Model) -> str:
         f"Trained {model.name} on {count(card['subjects'], 'subject')}: "
         f"{count(card['steps'], 'step')} in {duration(card['seconds'])}."
     )
-    if validation := card.get("validation"):
-        kind = "Out-of-fold" if card["folds"] > 1 else "Validation"
-        text += f" {kind} Dice {validation['dice']:.3f} on {count(validation['subjects'], 'subject')}."
-    return text
+    return f"{text} {score}." if (score := model_card.score(model)) else text

@@ -18,8 +18,9 @@ from myotome.learning.plan import Expert, Recipe
 from myotome.learning.schedule import State
 from myotome.project import Case, Project, store
 from myotome.project.records import FileName, now
+from myotome.text import count
 from myotome.workflow import splits
-from myotome.workflow.outcome import Outcome, count
+from myotome.workflow.outcome import Outcome
 
 RECORD = "run.json"
 DEFAULT_MINUTES = 10.0
@@ -52,7 +53,10 @@ class Member(BaseModel):
 
 
 class Run(BaseModel):
-    """`inputs` has a digest of each case's scan and labels. `stored` has the model of each finished group."""
+    """`inputs` has a digest of each case's scan and labels.
+
+    `stored` has the model of each group that is trained; `judged` lists those that are also scored.
+    """
 
     id: FileName
     settings: Settings
@@ -61,6 +65,7 @@ class Run(BaseModel):
     inputs: dict[str, str]
     members: list[Member]
     stored: dict[int, str] = {}
+    judged: list[int] = []
     created: datetime = Field(default_factory=now)
 
 

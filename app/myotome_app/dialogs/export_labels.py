@@ -1,0 +1,85 @@
+"""Writing label maps for other programs."""
+
+from collections import Counter
+
+from PySide6.QtWidgets import QCheckBox, QDialog, QWidget
+
+from myotome.project import Case
+from myotome.text import count
+from myotome.workflow.export_labels import FORMATS
+from myotome_app.dialogs.file_fields import PathField
+from myotome_app.session import Session
+from myotome_app.widgets import Button, choice, column, form, label, row
+
+
+class ExportLabelsDialog(QDialog):
+    """For `cases`, or for all if there are none."""
+
+    def __init__(self, session: Session, cases: list[Case], parent: QWidget) -> None:
+        super().__init__(parent, windowTitle="Export label maps")
+        self.setMinimumWidth(560)
+        self._session, self._cases = session, cases or session.snapshot.cases
+        results = [session.snapshot.results.get(case.id, []) for case in self._cases]
+        names = Counter(one.name for own in results for one in own if one.kind != "reference")
+        references = sum(bool(case.reference) for case in self._cases)
+        self._counts = (
+            {"": sum(map(bool, results))} | ({"reference": references} if references else {}) | names
+        )
+        titles = {"": "Each case's newest", "reference": "Reference"}
+        self.labels = choice(
+            {
+                name: f"{titles.get(name, name)} ({count(times, 'case')})"
+                for name, times in self._counts.items()
+            }
+        )
+        self.format = choice({name: title for name, (_, title) in FORMATS.items()})
+        self.series = PathField(
+            "Source DICOM", "The folder that the scans came from", folders=True, optional=False
+        )
+        self.folder = PathField("Export to", "", folders=True, optional=False)
+        if not session.snapshot.read_only:
+            self.folder.show_path(session.project.exports / "labels")
+        self.with_scans = QCheckBox("Also write the scans")
+        self.start = Button("Export", "tray-arrow-up", self._export, primary=True)
+        self._fields = form(
+            ("Labels", self.labels),
+            ("Format", self.format),
+            ("Source DICOM", self.series),
+            ("Export to", self.folder),
+            ("", self.with_scans),
+        )
+        self._where = label("", "muted", wrap=True)
+        buttons = row(None, Button("Cancel", on_click=self.reject), self.start)
+        self.setLayout(column(self._fields, self._where, None, buttons, margin=16, spacing=12))
+        for signal in (self.format.currentIndexChanged, self.series.changed, self.folder.changed):
+            signal.connect(self._update)
+        self._update()
+
+    def _update(self) -> None:
+        needs_series = self.format.currentData() == "dicom-seg"
+        self._fields.setRowVisible(self.series, needs_series)
+        where = (
+            f"One file a case goes into {self.folder.path}, on the scan's own grid."
+            if self.folder.path
+            else ""
+        )
+        self._where.setText(where + " The patient's name and ID are left empty." * needs_series)
+        reasons = {
+            "There are no labels to export yet.": not self._counts[""],
+            "Choose the folder of the source DICOM series.": needs_series and not self.series.path,
+            "Choose a folder to export to.": not self.folder.path,
+        }
+        self.start.block(next((reason for reason, applies in reasons.items() if applies), ""))
+
+    def _export(self) -> None:
+        self._session.start(
+            "Exporting label maps",
+            "export_labels.export_labels",
+            folder=self.folder.path,
+            cases=[case.id for case in self._cases],
+            result=self.labels.currentData() or None,
+            format=self.format.currentData(),
+            series=self.series.path,
+            with_scans=self.with_scans.isChecked(),
+        )
+        self.accept()

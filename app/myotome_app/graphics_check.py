@@ -1,0 +1,14 @@
+"""The self-check's line on the window, which the core cannot make because it knows nothing of Qt."""
+
+from importlib.metadata import version
+
+from myotome.workflow.doctor import Check
+from myotome_app.launch import has_screen
+from myotome_app.viewer import opengl
+
+
+def check_graphics(platform: str = "") -> Check:
+    qt = f"Qt {version('PySide6-Essentials')}"
+    if problem := opengl.problem(platform if has_screen() else "offscreen"):
+        return Check("OpenGL", "note", f"{qt}; {problem}. 3D views are drawn more simply without it.")
+    return Check("OpenGL", "ok", f"{qt}; 3D views use OpenGL")

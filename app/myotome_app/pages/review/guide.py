@@ -1,0 +1,91 @@
+"""The strip above the views that says what to look at, and why."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from myotome.analysis.triage import Finding
+from myotome_app.pages.review.current import CurrentCase
+from myotome_app.pages.review.parts import Line
+from myotome_app.pages.review.queue import CaseList, Ranking, flagged
+from myotome_app.widgets import IconButton, row
+
+
+class Guide(QWidget):
+    """`findings` are those of the labels on show as they were opened; `at` is the one last stepped to."""
+
+    changed = Signal()
+
+    def __init__(self, current: CurrentCase, ranking: Ranking, cases: CaseList) -> None:
+        super().__init__()
+        self._current, self._ranking, self._cases = current, ranking, cases
+        self.findings: list[Finding] = []
+        self.at = -1
+        self._opened_as: str | None = None
+        self._is_ranked = False
+        self.previous = IconButton("chevron-left", "Previous in the queue (P)", lambda: self.step(-1))
+        self.next = IconButton("chevron-right", "Next in the queue (N)", lambda: self.step(1))
+        self.words = Line()
+        self.setLayout(row(self.previous, self.next, self.words, spacing=4))
+        current.opened.connect(self._opened)
+        current.changed.connect(self._say)
+        ranking.changed.connect(self._look_up)
+        current.state.listeners.append(lambda changed: "active" in changed and self._say())
+
+    def step(self, direction: int) -> None:
+        """Go to the next or previous finding, in this case or the one beside it in the list."""
+        if not self._current.is_loading and 0 <= self.at + direction < len(self.findings):
+            self.visit(self.at + direction)
+        else:
+            self.step_case(direction, last=direction < 0)
+
+    def step_case(self, direction: int, *, last: bool = False) -> None:
+        if case := self._cases.neighbour(direction):
+            self._current.open(case, then=lambda: self.visit(len(self.findings) - 1 if last else 0))
+
+    def visit(self, at: int) -> None:
+        if not self.findings:
+            return
+        self.at, state = at, self._current.state
+        label, where = self.findings[at].label, self.findings[at].reasons[0].where
+        if where:
+            state.set(active=label, hidden=state.hidden - {label})
+            state.go_to(where)
+        elif label in state.structures:
+            self._current.go_to_structure(label)
+        self._say()
+
+    def _opened(self) -> None:
+        result = self._current.result
+        self._opened_as, self.at, self.findings, self._is_ranked = result and result.digest, -1, [], False
+        self._look_up()
+
+    def _look_up(self) -> None:
+        ranked = self._ranking.entry(self._current.wanted)
+        if ranked and ranked.digest == self._opened_as:
+            self.findings, self._is_ranked = flagged(ranked), True
+            self.at = min(self.at, len(self.findings) - 1)
+        self._say()
+        self.changed.emit()
+
+    def _say(self) -> None:
+        current, labels = self._current, [finding.label for finding in self.findings]
+        self.previous.block(
+            "" if self.at > 0 or self._cases.neighbour(-1) else "This is the start of the queue."
+        )
+        more = self.at + 1 < len(labels) or self._cases.neighbour(1)
+        self.next.block("" if more else "This is the end of the queue.")
+        if current.state.active in labels:
+            at = labels.index(current.state.active)
+            name = current.state.structure(labels[at]).name + ", before your edits" * current.is_edited
+            reasons = " ".join(reason.words for reason in self.findings[at].reasons)
+            self.words.say(f"{at + 1} of {len(labels)} · {name}: {reasons}", "warning")
+        elif labels:
+            self.words.say(f"Look at {', '.join(current.state.structure(label).name for label in labels)}.")
+        elif current.case and not current.result and not current.is_edited:
+            self.words.say(
+                "No labels yet. Segment this case, or draw them with the polygon (3) or brush (4)."
+            )
+        elif self._is_ranked:
+            self.words.say("Nothing unusual was found in this case.", "muted")
+        else:
+            self.words.say("Finding what to look at first…" if self._ranking.job else "", "muted")

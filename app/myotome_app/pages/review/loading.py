@@ -1,0 +1,110 @@
+"""Reading a case for the viewer. Free of Qt: it runs in the background."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from myotome.editing.draft import Draft
+from myotome.imaging import Coverage, LabelMap
+from myotome.machine import parallel_map
+from myotome.project import Case, Project, Result
+from myotome.workflow.correcting import latest_result
+from myotome_app.viewer.state import auto_window
+
+# In place of a result's id: an empty map to draw on.
+BLANK = "/blank"
+
+
+@dataclass
+class Scan:
+    data: np.ndarray
+    window: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    case: Case
+    results: list[Result]
+    result: Result | None
+    draft: Draft
+    other: Result | None
+    other_labels: LabelMap | None
+    channel: int
+    scan: Scan
+
+
+def load_case(
+    project: Project, case_id: str, result_id: str, other_name: str | None, channel_name: str
+) -> Loaded:
+    """Without a `result_id`, the result to review. It is compared with `other_name`, or else the reference.
+
+    The names of the compared result and of the channel carry the user's choices from case to case.
+    """
+    case = project.cases.get(case_id)
+    results = project.results.of(case)
+    by_id = {result.id: result for result in results}
+    signed_off = by_id.get(case.reference or "") if case.status == "approved" else None
+    result = None if result_id == BLANK else by_id.get(result_id) or signed_off or latest_result(results)
+    others = [other for other in results if other is not result]
+    named = [other for other in others if other.name == other_name]
+    references = [other for other in others if other.id == case.reference and other_name != ""]
+    other = next(iter(named or references), None)
+    channel = next((at for at, each in enumerate(case.channels) if each.name == channel_name), 0)
+
+    def draft() -> Draft:
+        empty = LabelMap(np.zeros(case.shape, np.uint8, order="F"), case.grid)
+        return Draft(project.results.labels(result) if result else empty)
+
+    parts: list[Callable[[], Any]] = [
+        lambda: load_scan(project, case, channel),
+        draft,
+        lambda: other and load_labels(project, other),
+    ]
+    scan, drafted, other_labels = parallel_map(lambda part: part(), parts)
+    return Loaded(case, results, result, drafted, other, other_labels, channel, scan)
+
+
+def load_scan(project: Project, case: Case, channel: int) -> Scan:
+    data = project.cases.image(case, case.channels[channel]).canonical().data
+    return Scan(data, auto_window(data))
+
+
+def load_labels(project: Project, result: Result) -> LabelMap:
+    # The record is read again because a correction's file changes with every save.
+    return project.results.labels(project.results.get(result.case, result.id)).canonical()
+
+
+def shared_coverage(case: Case, *results: Result | None) -> Coverage:
+    """What all of these speak for, with slices counted on the canonical grid."""
+    upright = case.grid.canonical()
+    shared = Coverage()
+    for own in (result.coverage for result in results if result):
+        labels, slices, axis = shared.labels, shared.slices, shared.axis
+        if own.labels is not None:
+            labels = tuple(label for label in own.labels if shared.covers(label))
+        if own.slices is not None:
+            row = np.rint(upright.inverse @ case.grid.affine).astype(int)
+            axis = int(np.abs(row[:3, own.axis]).argmax())
+            slices = tuple(sorted(int(row[axis, own.axis] * at + row[axis, 3]) for at in own.slices))
+            if shared.slices is not None and shared.axis == axis:
+                slices = tuple(at for at in slices if at in shared.slices)
+        shared = Coverage(labels, slices, axis)
+    return shared
+
+
+def heart_of(labels: np.ndarray, label: int = 0) -> tuple[int, int, int] | None:
+    """A voxel well inside a structure, or inside any structure, in the middle of its length."""
+    step = 1 if label else max(round((labels.size / 1e6) ** 0.5), 1)
+    mask = labels == label if label else labels[::step, ::step] != 0
+    levels = np.flatnonzero(mask.any(axis=(0, 1)))
+    if not len(levels):
+        return None
+    level = int(levels[len(levels) // 2])
+
+    from scipy import ndimage
+
+    depth = ndimage.distance_transform_cdt(np.pad(mask[:, :, level], 1))[1:-1, 1:-1]
+    i, j = np.unravel_index(depth.argmax(), depth.shape)
+    return int(i) * step, int(j) * step, level

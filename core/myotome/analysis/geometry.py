@@ -1,0 +1,172 @@
+"""A structure's own axis, its length along it, and its areas across it."""
+
+from dataclasses import dataclass
+from math import atan2, degrees, nan
+
+import numpy as np
+
+from myotome.analysis.runs import Voxels
+from myotome.imaging import Grid
+
+SEGMENTS = 20
+
+# An axis points to the head. Where it lies nearly flat, the end at the back counts as the head end.
+_HEADWARDS = np.array([0.05, -0.25, 1.0])
+# An island holds under this share of its structure, and lies at least this far beyond the rest.
+_ISLAND, _APART_MM = 0.02, 5.0
+# A structure passes through the scan if its first and last slice hold this share of its mean slice.
+_THROUGH = 0.25
+# The longest axis must exceed the next by this factor to have a direction worth reporting.
+_ELONGATED = 1.1
+_BINS_A_STEP = 16
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A grid's slices from foot to head. Position 0 is the centre of the lowest, 1 that of the next."""
+
+    grid: Grid
+
+    @property
+    def axis(self) -> int:
+        return int(np.abs(self.grid.affine[2, :3] / self.grid.spacing).argmax())
+
+    @property
+    def size(self) -> int:
+        return self.grid.shape[self.axis]
+
+    @property
+    def rises(self) -> bool:
+        return bool(self.grid.affine[2, self.axis] > 0)
+
+    @property
+    def normal(self) -> np.ndarray:
+        """Slices per mm in each direction of the world."""
+        return self.grid.inverse[self.axis, :3] * (1 if self.rises else -1)
+
+    @property
+    def step_mm(self) -> float:
+        return 1 / float(np.linalg.norm(self.normal))
+
+    def position(self, index: float) -> float:
+        return index if self.rises else self.size - 1 - index
+
+    def counts(self, voxels: Voxels) -> np.ndarray:
+        return slice_counts(voxels, self.axis)[:: 1 if self.rises else -1]
+
+
+def slice_counts(voxels: Voxels, axis: int) -> np.ndarray:
+    """How many of the voxels lie in each slice along an axis of their grid."""
+    size, first = voxels.grid.shape[axis], voxels.first[:, axis]
+    if axis < 2:
+        return np.bincount(first, voxels.lengths, size)
+    opened, closed = (np.bincount(at, minlength=size + 1) for at in (first, first + voxels.lengths))
+    return np.cumsum(opened - closed)[:size]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A point's place along the structure is its dot product with `ruler`, from `low` to `high` mm.
+
+    `areas` are the mean areas in mm² of equal segments, from the head end down.
+    """
+
+    axis: np.ndarray
+    ruler: np.ndarray
+    low: float
+    high: float
+    areas: np.ndarray
+    elongated: bool = True
+
+    @property
+    def length(self) -> float:
+        return self.high - self.low
+
+    def elevation(self, across: int) -> float:
+        """Degrees above the axial plane, seen in the plane of world z and x (0) or y (1)."""
+        rise, run = abs(self.axis[2]), abs(self.axis[across])
+        return degrees(atan2(rise, run)) if self.elongated and np.hypot(rise, run) > 0.1 else nan
+
+    def third(self, places: np.ndarray) -> np.ndarray:
+        """0, 1 or 2 from the head end down. What lies beyond an end counts to that end's third."""
+        # The nudge settles a voxel exactly on a border the same way in every storage order.
+        borders = self.high - self.length * np.array([1, 2]) / 3 - 1e-6
+        return (places < borders[0]).view(np.uint8) + (places < borders[1])
+
+
+def shape_of(voxels: Voxels) -> Shape:
+    voxels = without_islands(voxels)
+    stack = Stack(voxels.grid)
+    counts = stack.counts(voxels)
+    if min(counts[0], counts[-1]) >= _THROUGH * counts.mean():
+        # The visible part of a long muscle may well be wider than it is long.
+        return shape_between(voxels, -0.5, stack.size - 0.5)
+    sizes, axes = np.linalg.eigh(voxels.moments()[1])
+    axis = axes[:, 2] * (1 if axes[:, 2] @ _HEADWARDS >= 0 else -1)
+    places = voxels.along(axis)
+    step = float(np.abs(axis @ voxels.grid.affine[:3, :3]).max())
+    # The outermost voxel corners would overstate a tilted structure, and its centres an upright one.
+    first, last = places.min(), places.max()
+    low = min(places[places < first + 0.999 * step].mean() - step / 2, first)
+    high = max(places[places > last - 0.999 * step].mean() + step / 2, last)
+
+    # Spreading each voxel over one step keeps the lattice from showing as stripes.
+    width = step / _BINS_A_STEP
+    fine = np.bincount(((places - first) / width + 0.5 + 1e-6).astype(int))
+    below = np.r_[0, np.cumsum(np.convolve(fine, np.full(_BINS_A_STEP, 1 / _BINS_A_STEP)))]
+    edges = first - step / 2 + width * np.arange(len(below))
+    cuts = np.linspace(low, high, SEGMENTS + 1)
+    # What the spreading carried past an end is folded back.
+    inside, under, over = (np.interp(at, edges, below) for at in (cuts, 2 * low - cuts, 2 * high - cuts))
+    areas = np.diff(inside - under - over) * voxels.grid.voxel_ml * 1000 / (cuts[1] - cuts[0])
+    return Shape(axis, axis, low, high, areas[::-1], sizes[2] >= _ELONGATED**2 * sizes[1])
+
+
+def shape_between(voxels: Voxels, start: float, end: float) -> Shape:
+    """The shape of a structure that is cut across at two positions of its `Stack`.
+
+    Its axis is the line that best fits the centres of its slices.
+    """
+    stack = Stack(voxels.grid)
+    counts = stack.counts(voxels)
+    filled = np.flatnonzero(counts)
+    start, end = max(start, filled[0] - 0.5), min(end, filled[-1] + 0.5)
+    axis = voxels.moments()[1] @ stack.normal
+    axis /= np.linalg.norm(axis)
+    mm_a_slice = 1 / float(axis @ stack.normal)
+    cuts = np.linspace(start, end, SEGMENTS + 1)
+    below = np.interp(cuts, np.arange(stack.size + 1) - 0.5, np.r_[0, np.cumsum(counts)])
+    areas = np.diff(below) * voxels.grid.voxel_ml * 1000 / ((cuts[1] - cuts[0]) * mm_a_slice)
+    lowest = voxels.grid.to_world(np.eye(3)[stack.axis] * stack.position(0)) @ stack.normal
+    low, high = (lowest + start) * mm_a_slice, (lowest + end) * mm_a_slice
+    return Shape(axis, stack.normal * mm_a_slice, low, high, areas[::-1])
+
+
+def without_islands(voxels: Voxels) -> Voxels:
+    """Without specks beyond the body, each of which would count as its end."""
+    spacing = voxels.grid.spacing
+    kept = np.ones(len(voxels.starts), bool)
+    for axis in range(3):
+        counts = slice_counts(voxels, axis)
+        filled = np.flatnonzero(counts)
+        gaps = (np.diff(filled, prepend=filled[0]) - 1) * spacing[axis]
+        group = np.cumsum(gaps >= max(_APART_MM, spacing.max()) - 1e-3)
+        sizes = np.bincount(group, counts[filled])
+        body = filled[sizes[group] >= min(_ISLAND * voxels.count, sizes.max())]
+        kept &= (voxels.first[:, axis] >= body[0]) & (voxels.first[:, axis] <= body[-1])
+    if kept.all() or not kept.any():
+        return voxels
+    return Voxels(voxels.starts[kept], voxels.lengths[kept], voxels.grid)
+
+
+def unknown_slices(known: np.ndarray | None) -> list[np.ndarray]:
+    """For each axis, true on the slices that nobody labelled."""
+    return [] if known is None else [~known.any(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+
+
+def is_partly_labelled(voxels: Voxels, unknown: list[np.ndarray]) -> bool:
+    """Whether the structure reaches a slice that nobody labelled, where it may go on."""
+    return any(
+        slice_counts(voxels, axis)[np.convolve(marked, np.ones(3))[1:-1] > 0].any()
+        for axis, marked in enumerate(unknown)
+    )

@@ -1,0 +1,83 @@
+"""What the user may choose about an evaluation. The defaults need no decision."""
+
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Any, Literal
+
+from myotome.errors import MyotomeError, unknown_choice
+from myotome.imaging import Structure
+from myotome.imaging.structure import name_key
+
+Z_REGIONS = ("whole scan", "foreground")
+
+
+@dataclass(frozen=True)
+class Slab:
+    """The slices from `start` to `end`, counted from `level` towards the head.
+
+    A level is a column of the subject sheet that holds slice numbers, a structure (its lower end), or
+    one slice number for all cases. In percent, 100 lies at `top`, or else at the structure's upper end.
+    """
+
+    start: float
+    end: float
+    level: str
+    unit: Literal["mm", "percent"] = "mm"
+    top: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isfinite(self.start) and isfinite(self.end) and self.start < self.end):
+            raise MyotomeError("A slab must end further towards the head than it starts. Swap its limits.")
+        if not self.level:
+            raise MyotomeError("A slab needs a level to count from: a structure, or marked slice numbers.")
+
+    def __str__(self) -> str:
+        if self.unit == "mm":
+            return f"{self.start:g} to {self.end:g} mm above '{self.level}'"
+        span = f"the way from '{self.level}' to '{self.top}'" if self.top else f"the height of '{self.level}'"
+        return f"{self.start:g} to {self.end:g}% of {span}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An empty list means all, and an empty name the usual choice.
+
+    `structures` are names or label values. `average` names repeated training runs. `measured` is the
+    method behind the wide sheet, the groups and the time points; by default each case's reference, or
+    else its newest result.
+    """
+
+    structures: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    average: list[str] = field(default_factory=list)
+    measured: str = ""
+    group: str = ""
+    time: str = ""
+    margin_percent: float | None = None
+    margin_z: float | None = None
+    signal_channel: str = ""
+    z_region: str = Z_REGIONS[0]
+    erode_mm: float = 0.0
+    slab: Slab | None = None
+    decimal_comma: bool = False
+
+    def __post_init__(self) -> None:
+        if self.z_region not in Z_REGIONS:
+            raise unknown_choice("z-score region", self.z_region, Z_REGIONS)
+        if not 0 <= self.erode_mm < float("inf"):
+            raise MyotomeError("The erosion must be 0 mm or more.")
+        if any(margin is not None and not margin > 0 for margin in (self.margin_percent, self.margin_z)):
+            raise MyotomeError("An equivalence margin must be above 0.")
+        if len(set(self.average)) == 1:
+            raise MyotomeError("Averaging needs at least two runs. Name another, or none.")
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Settings":
+        return cls(**data | {"slab": data.get("slab") and Slab(**data["slab"])})
+
+    def analyses(self, structure: Structure) -> bool:
+        return not self.structures or any(is_called(structure, name) for name in self.structures)
+
+
+def is_called(structure: Structure, name: str) -> bool:
+    return name == str(structure.label) or name_key(name) == name_key(structure.name)

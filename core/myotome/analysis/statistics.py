@@ -1,0 +1,169 @@
+"""Tests on plain arrays. The unit is the subject: callers average a subject's scans and muscles first.
+
+Each returns the columns that it can fill. With too few subjects there is a `note` and no `p`.
+"""
+
+from itertools import combinations
+from math import nan
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+Row = dict[str, Any]
+
+ALPHA = 0.05
+# With five pairs, even the most one-sided outcome has a two-sided p of 0.0625.
+FEWEST_FOR_RANKS = 6
+FEWEST = 3
+# SciPy's own limit for trying every pattern of signs when ranks are tied.
+_MOST_PERMUTED = 13
+
+
+def too_few(n: int, needed: int) -> Row:
+    return {"n": n, "note": f"Too few subjects for a p value: {n}, and the test needs {needed}."}
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Adjusted over the p values that exist."""
+    from statsmodels.stats.multitest import multipletests
+
+    adjusted = np.array(p, dtype=float)
+    if (exists := np.isfinite(adjusted)).any():
+        adjusted[exists] = multipletests(adjusted[exists], method="holm")[1]
+    return adjusted
+
+
+def _settled(values: np.ndarray) -> np.ndarray:
+    """Without the rounding noise that would break a tie or pass for a difference."""
+    return np.round(values, 12)
+
+
+def wilcoxon(differences: np.ndarray) -> Row:
+    """The two-sided signed-rank test. Zeros are dropped and ties share their mean rank."""
+    differences = _settled(differences)
+    n, moved = len(differences), differences[differences != 0]
+    ranks = stats.rankdata(np.abs(moved))
+    plus, total = ranks[moved > 0].sum(), ranks.sum()
+    row: Row = {"n": n, "n_zero": n - len(moved), "difference": float(np.median(differences)) if n else nan}
+    if len(moved):
+        row |= {"statistic": min(plus, total - plus), "effect_size": 2 * plus / total - 1}
+    if n < FEWEST_FOR_RANKS:
+        return row | too_few(n, FEWEST_FOR_RANKS)
+    if not len(moved):
+        return row | {"note": "No p value: the two are equal in every subject."}
+    if n > _MOST_PERMUTED:
+        return row | {"p": float(stats.wilcoxon(differences).pvalue)}
+    # The same p as SciPy's permutation test, which takes up to a second for each tied sample.
+    sums = np.zeros(1)
+    for rank in ranks:
+        sums = np.concatenate([sums, sums + rank])
+    return row | {"p": min(2 * float(np.mean(sums <= row["statistic"])), 1.0)}
+
+
+def mean_interval(mean: Any, sd: Any, n: Any, level: float = 1 - ALPHA) -> tuple[Any, Any]:
+    """Student's confidence interval of a mean; NaN for one value."""
+    half = special.stdtrit(n - 1.0, (1 + level) / 2) * sd / np.sqrt(n)
+    return mean - half, mean + half
+
+
+def paired_t(differences: np.ndarray) -> Row:
+    n, mean = len(differences), float(differences.mean())
+    if n < FEWEST:
+        return {"difference": mean} | too_few(n, FEWEST)
+    sd = float(_settled(differences).std(ddof=1))
+    if sd < 1e-12:
+        return {
+            "n": n,
+            "difference": mean,
+            "note": "No p value: the difference is the same in every subject.",
+        }
+    low, high = mean_interval(mean, sd, n)
+    test = stats.ttest_1samp(differences, 0)
+    row = {"n": n, "difference": mean, "ci_low": low, "ci_high": high, "effect_size": mean / sd}
+    return row | {"statistic": float(test.statistic), "df": n - 1, "p": float(test.pvalue)}
+
+
+def welch_t(first: np.ndarray, second: np.ndarray) -> Row:
+    """Two groups of different people, with Hedges' g."""
+    sizes = len(first), len(second)
+    row: Row = {"n": sum(sizes), "difference": float(first.mean() - second.mean())}
+    if min(sizes) < FEWEST:
+        return row | {"note": f"Too few subjects for a p value: each group needs {FEWEST}."}
+    free = sum(sizes) - 2
+    pooled = np.sqrt((first.var() * sizes[0] + second.var() * sizes[1]) / free)
+    if pooled < 1e-12:
+        return row | {"note": "No p value: the values do not vary."}
+    test = stats.ttest_ind(first, second, equal_var=False)
+    low, high = test.confidence_interval(1 - ALPHA)
+    row |= {
+        "ci_low": low,
+        "ci_high": high,
+        "effect_size": row["difference"] / pooled * (1 - 3 / (4 * free - 1)),
+    }
+    return row | {"statistic": float(test.statistic), "df": float(test.df), "p": float(test.pvalue)}
+
+
+def mean_squares(table: np.ndarray) -> tuple[float, float, float]:
+    """Of the rows, the columns and the error, in a two-way table with one value a cell."""
+    n, k = table.shape
+    rows, columns = table.mean(axis=1) - table.mean(), table.mean(axis=0) - table.mean()
+    error = _residuals(table)
+    return k * rows @ rows / (n - 1), n * columns @ columns / (k - 1), (error**2).sum() / (n - 1) / (k - 1)
+
+
+def _residuals(table: np.ndarray) -> np.ndarray:
+    return _settled(table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean())
+
+
+def rm_anova(table: np.ndarray) -> Row:
+    """Subjects by methods. `p` has the Greenhouse-Geisser correction; the effect size is partial eta²."""
+    n, k = table.shape
+    if n < FEWEST:
+        return too_few(n, FEWEST)
+    _, between, error = mean_squares(table)
+    if not error:
+        return {"n": n, "note": "No p value: the methods differ by the same amount in every subject."}
+    spread = np.cov(_residuals(table).T)
+    epsilon = np.trace(spread) ** 2 / (k - 1) / (spread**2).sum()
+    ratio, free = between / error, np.array([k - 1, (k - 1) * (n - 1)])
+    return {
+        "n": n,
+        "statistic": ratio,
+        "p": special.fdtrc(*free * epsilon, ratio),
+        "p_uncorrected": special.fdtrc(*free, ratio),
+        "df": free[0] * epsilon,
+        "df_error": free[1] * epsilon,
+        "epsilon": epsilon,
+        "effect_size": ratio / (ratio + n - 1),
+    }
+
+
+def tukey(table: np.ndarray) -> dict[tuple[int, int], Row]:
+    """Each pair of columns against the within-subject error of `rm_anova`, whose root scales the effect."""
+    n, k = table.shape
+    means, error = table.mean(axis=0), mean_squares(table)[2] if n >= FEWEST else 0.0
+    rows = {}
+    for first, second in combinations(range(k), 2):
+        difference = means[first] - means[second]
+        row: Row = {"n": n, "difference": difference}
+        if error:
+            q, free = abs(difference) / np.sqrt(error / n), (n - 1) * (k - 1)
+            row |= {"statistic": q, "p": range_tail(q, k, free), "df_error": free}
+            row["effect_size"] = difference / np.sqrt(error)
+        else:
+            row |= rm_anova(table)
+        rows[first, second] = row
+    return rows
+
+
+def range_tail(q: float, k: int, free: float) -> float:
+    """The studentized range's upper tail, on a fixed grid: SciPy's adaptive integral is 30 times slower."""
+    ends = special.chdtri(free, [1 - 1e-15, 1e-15]) / free
+    logs = np.linspace(*np.log(ends) / 2, 120)
+    density = np.exp(free * (logs - np.expm1(2 * logs) / 2))
+    z = np.linspace(-7, 12, 77)
+    below = special.ndtr(z)
+    wider = below ** (k - 1) - (below - special.ndtr(z - q * np.exp(logs)[:, None])) ** (k - 1)
+    normal = np.exp(-(z**2) / 2)
+    return min(float(density @ wider @ normal * k / normal.sum() / density.sum()), 1.0)

@@ -1,0 +1,1 @@
+"""Correcting a label map: choosing voxels, changing them, and taking changes back."""

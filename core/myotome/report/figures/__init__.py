@@ -1,0 +1,84 @@
+"""The figures of an evaluation. Each is drawn from the findings alone, the same for the window and for files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from myotome.report import groups
+from myotome.report.columns import title
+from myotome.report.comparisons import AGREED
+from myotome.report.figures import distributions, panels, scatters
+from myotome.report.figures.chart import Chart, styled
+from myotome.report.findings import Findings
+from myotome.report.summaries import SCORES, measures
+
+FORMATS = ("png", "svg", "pdf")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`metrics` are what these findings let it show: none if it cannot be drawn, "" if there is no choice.
+
+    An export holds those of `exported` that there are.
+    """
+
+    title: str
+    draw: Callable[[Chart, Findings, str, int], None]
+    metrics: Callable[[Findings], list[str]]
+    exported: tuple[str, ...] = ("",)
+
+
+def _scores(findings: Findings) -> list[str]:
+    summary = findings["summary"]
+    return [metric for metric in SCORES if (summary.loc[summary["metric"] == metric, "n"] > 0).any()]
+
+
+KINDS = {
+    "boxes": Kind(
+        "Box plots by method", distributions.boxes, _scores, ("dice", "rve_percent", "hd_mm", "assd_mm")
+    ),
+    "violins": Kind("Violins with paired points", distributions.violins, _scores, ("dice",)),
+    "dice_volume": Kind(
+        "Dice against volume", scatters.dice_volume, lambda found: [""] * bool(_scores(found))
+    ),
+    "bland_altman": Kind(
+        "Bland-Altman",
+        scatters.bland_altman,
+        lambda found: [metric for metric in AGREED if (found["agreement"]["metric"] == metric).any()],
+        AGREED[:2],
+    ),
+    "area_profiles": Kind(
+        "Area profiles", scatters.profiles, lambda found: [""] * ("area_profiles" in found.tables)
+    ),
+    "groups": Kind(
+        "Measurements by group",
+        distributions.by_group,
+        lambda found: measures(groups.grouped_rows(found)) if "measurements_by_group" in found.tables else [],
+        ("volume_ml", "fat_fraction_percent"),
+    ),
+    "examples": Kind(
+        "Scan, reference and prediction", panels.examples, lambda found: [""] * bool(found.examples)
+    ),
+}
+
+
+def draw(
+    findings: Findings, kind: str, metric: str = "", label: int = 0, inches: tuple[float, float] | None = None
+) -> Chart:
+    """One figure, of the structure `label` or of all. Without `inches`, its size follows its content."""
+    name = f"{KINDS[kind].title}: {title(metric)}" if metric else KINDS[kind].title
+    with styled():
+        chart = Chart(f"{name} (synthetic scans)" if findings.synthetic else name, inches)
+        KINDS[kind].draw(chart, findings, metric, label)
+    return chart
+
+
+def write_all(folder: Path, findings: Findings) -> Iterator[tuple[Chart, Path]]:
+    """Save the usual figures in every format. Yields each with its PNG file."""
+    for name, kind in KINDS.items():
+        for metric in filter(kind.metrics(findings).__contains__, kind.exported):
+            chart, stem = draw(findings, name, metric), f"{name}_{metric}".strip("_")
+            folder.mkdir(exist_ok=True)
+            for ending in FORMATS:
+                chart.save(folder / f"{stem}.{ending}")
+            yield chart, folder / f"{stem}.png"

@@ -1,0 +1,158 @@
+"""Box plots and violins. Each point is one subject, as in the tests."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cbook import boxplot_stats
+from matplotlib.collections import LineCollection, PolyCollection
+
+from myotome.report import groups
+from myotome.report.columns import OVERALL, title
+from myotome.report.figures.chart import INK, Chart, short
+from myotome.report.findings import Findings
+from myotome.report.pairing import counted
+
+_STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001"
+_BOXES = "Boxes span the quartiles, and whiskers reach up to 1.5 times that span. Each point is a subject."
+
+
+def _subjects(rows: pd.DataFrame, metric: str, series: str) -> pd.DataFrame:
+    """Each subject's mean. It keeps the case and result that lie furthest from the usual value."""
+    rows = rows.dropna(subset=[metric])
+    rows = rows.iloc[np.argsort(-(rows[metric] - rows[metric].median()).abs().to_numpy(), kind="stable")]
+    kept = {name: (name, "first") for name in ("_case", "_result", "label")}
+    return rows.groupby(["_place", series, "subject"]).agg(value=(metric, "mean"), **kept).reset_index()
+
+
+def _scored(findings: Findings, label: int) -> tuple[pd.DataFrame, list[str]]:
+    rows = counted(findings["metrics"], findings.settings)
+    return rows[rows["label"] == label] if label else rows, list(rows["method"].unique())
+
+
+def _marks(findings: Findings, metric: str, first: str) -> dict[tuple[int, str], str]:
+    """Stars for each label (0 for all) and method that differs from `first`."""
+    tests = findings["statistics"]
+    tests = tests[(tests["metric"] == metric) & (tests["test"] == "wilcoxon") & (tests["method_a"] == first)]
+    rows = zip(tests["label"].fillna(0), tests["method_b"], tests["p_adjusted"], strict=True)
+    return {
+        (int(label), method): "*" * sum(p < level for level in (0.05, 0.01, 0.001))
+        for label, method, p in rows
+    }
+
+
+def _jitter(count: int, width: float) -> np.ndarray:
+    return ((np.arange(count) * 0.618 + 0.5) % 1 - 0.5) * width
+
+
+def boxes(chart: Chart, findings: Findings, metric: str, label: int) -> None:
+    rows, methods = _scored(findings, label)
+    rows = rows.assign(_place=rows["label"])
+    if rows["label"].nunique() > 1:
+        rows = pd.concat([rows.assign(_place=0, structure=OVERALL), rows])
+    _boxes(chart, rows, metric, "method", methods, _marks(findings, metric, methods[0]))
+    chart.caption = _BOXES
+    if len(methods) > 1:
+        chart.caption += (
+            f" Stars: differs from '{methods[0]}' by Wilcoxon's test with Holm's adjustment ({_STARS})."
+        )
+
+
+def by_group(chart: Chart, findings: Findings, metric: str, label: int) -> None:
+    rows = groups.grouped_rows(findings)
+    names = [
+        f"{group} {time}".strip()
+        for group in groups.in_order(rows["group"])
+        for time in groups.in_order(rows["time"])
+    ]
+    rows = rows.assign(_place=rows["label"], _series=(rows["group"] + " " + rows["time"]).str.strip())
+    _boxes(chart, rows[rows["label"] == label] if label else rows, metric, "_series", names, {})
+    chart.caption = f"{_BOXES} A subject's two sides are averaged."
+
+
+def _boxes(
+    chart: Chart,
+    rows: pd.DataFrame,
+    metric: str,
+    series: str,
+    names: list[str],
+    marks: dict[tuple[int, str], str],
+) -> None:
+    places = rows.groupby("_place")["structure"].first().map(short)
+    colors, slanted = chart.colors(names), len(places) > 4
+    reach = 0.05 * max(map(len, places), default=0) * slanted
+    inches = (float(np.clip(1.5 + len(places) * (0.15 + 0.15 * len(names)), 7, 22)), 4 + reach)
+    (axes,) = chart.axes(
+        inches,
+        "",
+        title(metric),
+        left=max(0.75, 0.05 * len(next(iter(places), "")) * slanted),
+        below=0.4 + reach,
+    )
+    width = 0.8 / len(names)
+    for name, own in _subjects(rows, metric, series).groupby(series):
+        outlines, lines, x = [], [], pd.Series(0.0, own.index)
+        for place, sample in own.groupby("_place"):
+            at = places.index.get_loc(place) - 0.4 + width * (names.index(name) + 0.5)
+            box, left, right = (
+                boxplot_stats(sample["value"].to_numpy())[0],
+                at - 0.42 * width,
+                at + 0.42 * width,
+            )
+            outlines.append([(left, box["q1"]), (right, box["q1"]), (right, box["q3"]), (left, box["q3"])])
+            lines += [[(at, box[near]), (at, box[far])] for near, far in (("q1", "whislo"), ("q3", "whishi"))]
+            lines.append([(left, box["med"]), (right, box["med"])])
+            x[sample.index] = at + _jitter(len(sample), 0.5 * width)
+            _star(axes, at, marks.get((int(place), name), ""), upright=len(places) * len(names) > 24)
+        axes.add_collection(
+            PolyCollection(outlines, facecolors=f"{colors[name]}44", edgecolors=colors[name], lw=0.8)
+        )
+        axes.add_collection(LineCollection(lines, colors=INK, lw=0.8, zorder=3))
+        chart.dots(axes, x, own["value"], own, colors[name], 2.5 if slanted else 4)
+    _name_places(axes, list(places), slanted)
+
+
+def violins(chart: Chart, findings: Findings, metric: str, label: int) -> None:
+    rows, methods = _scored(findings, label)
+    about = rows["structure"].iloc[0] if label and len(rows) else OVERALL
+    colors, marks = chart.colors(methods), _marks(findings, metric, methods[0])
+    (axes,) = chart.axes((max(7, 1.2 * len(methods)), 4.2), about, title(metric), below=0.4)
+    means = _subjects(rows.assign(_place=0), metric, "method")
+    subjects, _ = pd.factorize(means["subject"])
+    means["x"] = means["method"].map(methods.index).astype(float) + _jitter(len(means), 0.25)[subjects]
+    pairs = [own.sort_values("x")[["x", "value"]].to_numpy() for _, own in means.groupby("subject")]
+    axes.add_collection(LineCollection(pairs, colors="#00000030", lw=0.6))
+    for method, own in means.groupby("method"):
+        at = methods.index(method)
+        if len(own) > 2 and own["value"].std() > 1e-9:
+            for body in axes.violinplot(own["value"].to_numpy(), [at], widths=0.7, showextrema=False)[
+                "bodies"
+            ]:  # type: ignore[attr-defined]
+                body.set_facecolor(colors[method])
+        axes.hlines(own["value"].median(), at - 0.2, at + 0.2, INK, lw=1.2)
+        chart.dots(axes, own["x"], own["value"], own, colors[method])
+        _star(axes, at, marks.get((label, method), ""), upright=False)
+    _name_places(axes, [""] * len(methods), False)
+    chart.caption = f"Lines join one subject's means, and bars mark medians. Stars are against the first method ({_STARS})."
+
+
+def _star(axes: Axes, x: float, stars: str, *, upright: bool) -> None:
+    if stars:
+        style = {"size": 7, "linespacing": 0.45} if upright else {"size": 10}
+        axes.text(
+            x,
+            1,
+            "\n".join(stars) if upright else stars,
+            transform=axes.get_xaxis_transform(),
+            ha="center",
+            va="center",
+            fontdict=style,
+        )
+
+
+def _name_places(axes: Axes, names: list[str], slanted: bool) -> None:
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_xticks(range(len(names)), names, **slant)  # type: ignore[arg-type]
+    axes.set_xlim(-0.6, max(len(names), 1) - 0.4)
+    axes.margins(y=0.08)
+    axes.autoscale(axis="y")
+    axes.grid(axis="y", color="#e4e4e4")

@@ -1,0 +1,96 @@
+"""Everything that an evaluation found, as the page, the files and the figures all show it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from myotome.analysis.settings import Settings
+from myotome.report.columns import TABLES
+from myotome.report.csv_files import PLAIN_NUMBER
+from myotome.report.examples import Example
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Findings:
+    """`tables` are keyed as `columns.TABLES`. A column that begins with "_" is never exported.
+
+    `attributes` holds each case's cells of the subject sheet. `origins` says how each method was made.
+    """
+
+    title: str
+    settings: Settings
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    examples: list[Example] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self.tables[name] if name in self.tables else as_table(name, [])
+
+    def put(self, name: str, rows: list[Row] | pd.DataFrame) -> None:
+        if len(rows):
+            self.tables[name] = as_table(name, rows)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in TABLES if name in self.tables]
+
+    @property
+    def sheet_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for cells in self.attributes.values() for name in cells))
+
+    def with_sheet(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the subject sheet's columns added. One that holds only plain numbers becomes numeric."""
+        added = {}
+        for name in self.sheet_columns if "case" in frame else []:
+            cells: dict[str, Any] = {case: row[name] for case, row in self.attributes.items() if name in row}
+            if all(PLAIN_NUMBER.fullmatch(cell) for cell in cells.values()):
+                cells = {case: float(cell) for case, cell in cells.items()}
+            added[name] = frame["case"].map(cells)
+        return pd.concat([frame, pd.DataFrame(added)], axis=1) if added else frame
+
+    def exported(self, name: str) -> pd.DataFrame:
+        frame = self[name]
+        frame = frame[[column for column in frame if not column.startswith("_")]]
+        return frame if name == "provenance" else self.with_sheet(frame)
+
+    def to_json(self) -> dict[str, Any]:
+        """Each column is a string of its own, so that no single parse holds up the window."""
+        tables = {
+            name: {column: json.dumps(frame[column].tolist()) for column in frame}
+            for name, frame in self.tables.items()
+        }
+        examples = [example.to_json() for example in self.examples]
+        return vars(self) | {"settings": asdict(self.settings), "tables": tables, "examples": examples}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Findings":
+        tables = {
+            name: pd.DataFrame({column: json.loads(cells) for column, cells in columns.items()})
+            for name, columns in data["tables"].items()
+        }
+        examples = [Example.from_json(example) for example in data["examples"]]
+        return cls(
+            **data
+            | {"settings": Settings.from_json(data["settings"]), "tables": tables, "examples": examples}
+        )
+
+
+def as_table(name: str, rows: list[Row] | pd.DataFrame) -> pd.DataFrame:
+    """With the table's own columns first, whether or not the rows fill them."""
+    frame = pd.DataFrame(rows).reset_index(drop=True)
+    return frame.reindex(columns=list(dict.fromkeys([*TABLES[name][1], *frame])))
+
+
+def cells(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    """Each row as plain Python values, a few thousand at a time."""
+    for start in range(0, len(frame), 2000):
+        part = frame.iloc[start : start + 2000]
+        yield from zip(*(column.tolist() for _, column in part.items()), strict=True)

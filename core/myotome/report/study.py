@@ -1,0 +1,79 @@
+"""From the rows of each case to the tables of a study."""
+
+import pandas as pd
+
+from myotome.report import comparisons, groups, summaries
+from myotome.report.findings import Findings
+from myotome.report.pairing import counted
+from myotome.text import count
+
+
+def conclude(findings: Findings) -> None:
+    """Add every summary and test that the cases' tables allow."""
+    _accuracy(findings)
+    _measurements(findings)
+    _remarks(findings)
+
+
+def _accuracy(findings: Findings) -> None:
+    whole, pooled, sided, thirds = (
+        counted(findings[f"metrics{part}"], findings.settings)
+        for part in ("", "_pooled", "_by_side", "_by_third")
+    )
+    if whole.empty:
+        return
+    findings.put(
+        "summary", pd.concat([summaries.summarise(whole), summaries.summarise(pooled, overall=False)])
+    )
+    findings.put("summary_by_side", summaries.summarise(sided[sided["side"] != ""], ["side"]))
+    findings.put("summary_by_third", summaries.summarise(thirds, ["third"]))
+    findings.put("metrics_averaged", summaries.averaged_runs(whole))
+    findings.put("statistics", comparisons.between_methods(whole))
+    findings.put("statistics_pooled", comparisons.between_methods(pooled, overall=False))
+    findings.put("best_methods", comparisons.best_methods(whole))
+
+
+def _measurements(findings: Findings) -> None:
+    measured = findings["measurements"]
+    if measured.empty:
+        return
+    findings.put("area_profiles", summaries.area_profiles(measured))
+    compared = findings["measurements_slab"] if findings.settings.slab else measured
+    if len(compared):
+        findings.put("asymmetry", summaries.asymmetry(compared, groups.sheet_values(findings, "time")[1]))
+    paired = comparisons.with_reference(counted(measured, findings.settings))
+    if len(paired):
+        findings.put("agreement", comparisons.agreement_table(paired, findings.settings))
+        study = comparisons.between_methods(paired, comparisons.AGREED[:2], ranks=False)
+        findings.put("statistics_measurements", study)
+    groups.add_groups(findings)
+
+
+def _remarks(findings: Findings) -> None:
+    scored, measured = findings["metrics"], findings["measurements"]
+    remarks = [
+        (
+            scored,
+            "held_out",
+            False,
+            "are left out of a model's summaries and tests, being neither test cases nor out of fold",
+        ),
+        (scored, "reference_from_model", True, "have a reference that began as a model's output"),
+        (measured, "partly_labelled", True, "have partly labelled structures, whose sizes are left empty"),
+        (measured, "cut_off", True, "have structures that are cut off, whose sizes describe only a part"),
+    ]
+    for frame, column, value, what in remarks:
+        if cases := frame.loc[frame[column] == value, "case"].nunique():
+            findings.notes.append(f"{cases} of {frame['case'].nunique()} cases {what}.")
+    if len(lacking := findings["unpaired"]):
+        first = lacking.iloc[0]
+        findings.notes.append(
+            f"The table 'unpaired' lists {count(len(lacking), 'gap')}. "
+            f"In {first['case']}, '{first['method']}' lacks: {first['lacks']}"
+        )
+    summary = findings["summary"]
+    if len(summary) and summary.loc[summary["label"].isna(), "cases"].nunique() > 1:
+        findings.notes.append(
+            "The methods were scored on different cases, so their means do not compare directly. "
+            "Each test uses only the cases that its methods share."
+        )

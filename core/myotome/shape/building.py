@@ -1,0 +1,237 @@
+"""Learning a shape model from label maps."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from myotome.errors import MyotomeError
+from myotome.imaging import LabelMap, Side, Structure
+from myotome.imaging.meshing import Mesh
+from myotome.imaging.renumbering import match_labels
+from myotome.machine import parallel_map
+from myotome.progress import SILENT, Progress
+from myotome.shape import particles, statistics, template
+from myotome.shape.fitting import SUPPLE, Fit
+from myotome.shape.limbs import Limb, limbs_of
+from myotome.shape.model import Shape, ShapeModel, interpolate
+from myotome.shape.placement import Placement, place
+from myotome.shape.registration import procrustes
+from myotome.shape.surface import Surface, evenly
+from myotome.shape.twins import find_twins
+
+T = TypeVar("T")
+
+PARTICLES = 256
+_TEMPLATE_LIMBS = 12
+_TEMPLATE_ANCHORS = 80
+
+
+class OutOfTime(Exception):
+    """Not even the simplest model could be made in the time allowed."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A label map to learn from; `load` gives None for one to skip. `side` is a single limb's, where known."""
+
+    name: str
+    load: Callable[[], LabelMap | None]
+    subject: str = ""
+    side: Side = ""
+    digest: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """A shape fitted to one limb: in the limb, and turned back into the model's frame at its own size."""
+
+    limb: Limb
+    source: Source
+    surface: Surface
+    upright: Surface
+
+    @property
+    def in_view(self) -> np.ndarray:
+        return self.limb.seen(self.surface.points)
+
+
+class _Clock:
+    """Shares out the time. Each stage stops taking on more samples when its share is spent."""
+
+    def __init__(self, seconds: float, progress: Progress) -> None:
+        self._start, self._seconds, self.progress = time.monotonic(), seconds, progress
+
+    def past(self, share: float) -> bool:
+        return time.monotonic() - self._start > share * self._seconds
+
+    def until(self, items: Sequence[T], span: tuple[float, float], doing: str) -> Iterator[T]:
+        for done, item in enumerate(items):
+            if done and self.past(span[1]):
+                return
+            if self.past(1):
+                raise OutOfTime
+            self.progress.check()
+            self.progress.update(span[0] + (span[1] - span[0]) * done / len(items), doing)
+            yield item
+
+
+def build(
+    sources: Sequence[Source],
+    *,
+    particle_count: int = PARTICLES,
+    seconds: float = math.inf,
+    progress: Progress = SILENT,
+) -> ShapeModel:
+    """The model of every structure in these maps. To end in about `seconds`, it uses only the first maps."""
+    clock = _Clock(seconds, progress)
+    structures: dict[int, Structure] = {}
+    maps: dict[Source, list[Limb]] = {}
+    for source in clock.until(sources, (0, 0.2), "Reading label maps"):
+        if (labels := source.load()) is None:
+            continue
+        source = replace(source, digest=source.digest or labels.digest())
+        labels = match_labels(labels, structures.values()).canonical()
+        for label in labels.labels:
+            if label not in structures or not structures[label].is_named:
+                structures[label] = labels.structure(label)
+        maps[source] = limbs_of(labels, source.side)
+
+    twins = find_twins(structures, list(maps.values()))
+    limbs = [(limb.renumbered(twins), source) for source, found in maps.items() for limb in found]
+    shapes = _seeds([limb for limb, _ in limbs], structures)
+    if not clock.past(0.3):
+        spread = [limbs[at] for at in evenly(len(limbs), min(len(limbs), _TEMPLATE_LIMBS))] if limbs else []
+        first = _fit_all(shapes, clock.until(spread, (0.2, 0.45), "Averaging the shapes"), SILENT)
+        shapes = parallel_map(lambda shape: _averaged(shape, first[shape.label]), shapes)
+    samples = _fit_all(shapes, clock.until(limbs, (0.5, 0.8), "Fitting the average to each limb"), progress)
+
+    progress.update(0.8, "Finding corresponding points")
+
+    def learn(shape: Shape) -> Shape:
+        progress.check()
+        return _learnt(shape, samples[shape.label], particle_count, lambda: clock.past(0.9))
+
+    left = {right: structures[label] for label, right in twins.items()}
+    shapes = [replace(shape, twin=left.get(shape.label)) for shape in parallel_map(learn, shapes)]
+    if not shapes:
+        raise MyotomeError("These label maps hold no structure that is large enough to have a shape.")
+    return ShapeModel(
+        tuple(sorted(shapes, key=lambda shape: shape.label)),
+        tuple(sorted({source.digest for source in maps})),
+    )
+
+
+def _seeds(limbs: Sequence[Limb], structures: dict[int, Structure]) -> list[Shape]:
+    """A first mesh for each structure, from the most complete and most ordinary limbs."""
+    labels = {label for limb in limbs for label in limb.volumes}
+    usual = {
+        label: np.median([limb.volumes[label] for limb in limbs if label in limb.volumes]) for label in labels
+    }
+
+    def oddness(limb: Limb) -> float:
+        # A small volume is more often a cut or a wasted structure, and so counts more than a large one.
+        ratios = np.log([volume / usual[label] for label, volume in limb.volumes.items()])
+        length = np.ptp(np.flatnonzero(limb.labels.data.any(axis=(0, 1)))) + 1
+        return float(
+            np.mean(np.maximum(-2 * ratios, ratios)) - 1.5 * np.log(length * limb.labels.grid.spacing[2])
+        )
+
+    def sound(limb: Limb) -> set[int]:
+        return {label for label, volume in limb.volumes.items() if volume >= 0.2 * usual[label]}
+
+    shapes: list[Shape] = []
+    waiting = sorted(limbs, key=oddness)
+    while labels and waiting:
+        limb = max(waiting, key=lambda limb: len(labels & sound(limb)))
+        waiting.remove(limb)
+        new = sorted(labels & sound(limb))
+        if not new:
+            break
+        groups = ShapeModel(tuple(shapes)).groups
+        placement = next((found for group in groups if (found := place(group, limb))), None)
+        group = next(iter(placement.shapes.values())).group if placement else len(groups)
+        limb, pose = (placement.limb, placement.pose) if placement else (limb, np.eye(4))
+        for label in new:
+            if label in limb.surfaces and (made := template.single_mesh(limb, label, pose)):
+                shapes.append(Shape(structures[label], *made, group=group))
+                labels.remove(label)
+    return shapes
+
+
+def _fit_all(
+    shapes: list[Shape], limbs: Iterable[tuple[Limb, Source]], progress: Progress
+) -> dict[int, list[_Sample]]:
+    samples: dict[int, list[_Sample]] = {shape.label: [] for shape in shapes}
+    for limb, source in limbs:
+        for group in ShapeModel(tuple(shapes)).groups:
+            if placement := place(group, limb):
+                fitted = _fitted(placement, source)
+                for label, sample in fitted.items():
+                    samples[label].append(sample)
+                if odd := [shape.title for label, shape in placement.shapes.items() if label not in fitted]:
+                    where = f"{source.name}, {limb.side}" if limb.side else source.name
+                    progress.note(f"{where}: left out as too unlike the others: {', '.join(odd)}.")
+    return samples
+
+
+def _fitted(placement: Placement, source: Source) -> dict[int, _Sample]:
+    limb = placement.limb
+
+    def fitted(label: int) -> Surface | None:
+        fit = Fit(placement, label, SUPPLE)
+        fit.run(fit.target(limb.surfaces[label].thinned(500)))
+        target = fit.target(limb.surfaces[label])
+        surface = fit.snapped(target, 0.6)
+        # A structure that the fit cannot follow, such as a few stray voxels, would teach nothing true.
+        return surface if min(target.match(surface, 4).agreement(0.5 * fit.size)) >= 0.5 else None
+
+    found = zip(placement.shapes, parallel_map(fitted, placement.shapes), strict=True)
+    surfaces = {label: surface for label, surface in found if surface is not None}
+    if not surfaces:
+        return {}
+    whole = Surface.joined(list(surfaces.values()))
+    home = np.vstack([placement.shapes[label].mesh.vertices for label in surfaces])
+    back = procrustes(whole.points, home, whole.areas * limb.seen(whole.points), scale=False)
+    return {label: _Sample(limb, source, surface, surface.moved(back)) for label, surface in surfaces.items()}
+
+
+def _averaged(shape: Shape, samples: list[_Sample]) -> Shape:
+    if len(samples) < 2:
+        return shape
+    mean = np.mean([sample.upright.points for sample in samples], axis=0)
+    anchors = particles.seeds(shape.surface(), _TEMPLATE_ANCHORS)
+    fitted = np.stack([sample.surface.points[anchors] for sample in samples])
+    limbs = [sample.limb for sample in samples]
+    made = template.average_mesh(limbs, shape.label, Mesh(mean, shape.mesh.faces), mean[anchors], fitted)
+    return replace(shape, mesh=made[0], cut=made[1]) if made else shape
+
+
+def _learnt(shape: Shape, samples: list[_Sample], count: int, out_of_time: Callable[[], bool]) -> Shape:
+    if not samples:
+        return shape
+    in_view = np.stack([sample.in_view for sample in samples])
+    start = particles.seeds(shape.surface(), count)
+    points, nearest = particles.optimise([sample.upright for sample in samples], in_view, start, out_of_time)
+    seen = np.take_along_axis(in_view, nearest, axis=1)
+    aligned = statistics.completed(statistics.align(points, seen)[0], seen)
+    mean, modes, _ = statistics.principal_modes(aligned)
+
+    # The mesh is the mean of the fitted ones, each carried to the mean by its own particles.
+    chosen = range(min(len(samples), 2 if out_of_time() else _TEMPLATE_LIMBS))
+    carried = np.stack([interpolate(points[at], mean[None], samples[at].upright.points)[0] for at in chosen])
+    weights = in_view[chosen, :, None] + 1e-6
+    vertices = (weights * carried).sum(axis=0) / weights.sum(axis=0)
+    once = shape.topology.average @ vertices
+    return replace(
+        shape,
+        mesh=Mesh(2 * once - shape.topology.average @ once, shape.mesh.faces),
+        particles=mean,
+        modes=modes,
+        quality=statistics.quality(
+            aligned, seen, np.array([sample.source.subject or sample.source.name for sample in samples])
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Installing, using, upgrading and removing the built installers, each in a fresh system."""
