@@ -1,10 +1,16 @@
 """Fixtures for every test."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+from tests.helpers import add_thighs
+from tests.stand_ins import nvidia  # noqa: F401 - a fixture
 
+from myotome.files import atomic_folder
+from myotome.learning.plan import Expert
 from myotome.project import Project
 from myotome_app.cli import main
 
@@ -21,6 +27,41 @@ def real_data():
 @pytest.fixture
 def project(tmp_path):
     return Project.create(tmp_path / "my stüdy")
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """Gives a copy of a folder that `make` fills only once, however many processes run the tests."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def copy(make, target):
+        folder = shared / make.__name__
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                with atomic_folder(folder) as partial:
+                    make(partial)
+        return shutil.copytree(folder, target)
+
+    return copy
+
+
+def _trained_study(folder):
+    from myotome.workflow.segment import segment
+    from myotome.workflow.train import train
+
+    project = Project.create(folder, "thigh", synthetic=True)
+    add_thighs(project, range(3))
+    add_thighs(project, [3, 4], "test")
+    add_thighs(project, [5], "")
+    train(project, steps=120, expert=Expert(width=16, depth=3))
+    assert not segment(project).failures
+
+
+@pytest.fixture
+def study(once, tmp_path):
+    """Three training, two test and one unlabelled thigh, with "model-1" and its refined predictions."""
+    return Project.open(once(_trained_study, tmp_path / "my stüdy"))
 
 
 @dataclass

@@ -1,10 +1,14 @@
 """Small objects that tests share."""
 
+import csv
 from itertools import permutations, product
 
 import numpy as np
 
 from myotome.imaging import Grid, Image, LabelMap
+from myotome.learning.plan import Expert
+from myotome.progress import Progress
+from myotome.synthetic import thigh
 
 ORIENTATIONS = list(product(permutations(range(3)), product((1, -1), repeat=3)))
 
@@ -51,3 +55,43 @@ def add_case(project, name, *, labelled=True, **fields):
 def contents(folder):
     """Every file under a folder with its bytes, to show that nothing changed."""
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+SMALL = (84, 45, 12)
+QUICK = {"steps": 12, "expert": Expert(width=8, depth=2)}
+
+
+def add_thighs(project, seeds, split="train", **fields):
+    """Small synthetic thighs, named after their seeds, with references unless `split` is empty."""
+    project.put_structures(thigh.STRUCTURES)
+    for seed in seeds:
+        images, labels = thigh.generate(seed, SMALL)
+        channels = [(name, name, image) for name, image in zip(thigh.CHANNELS, images, strict=True)]
+        case = project.cases.add(f"s{seed}", channels, split=split, **fields)
+        if split:
+            project.results.add(case, "reference", "reference", labels)
+
+
+def read_csv(path, **options):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, **options))
+
+
+class Heard(Progress):
+    """Keeps notes and events. It asks to stop once `stop_when` is true of it."""
+
+    def __init__(self, stop_when=lambda heard: False):
+        self.said, self.events, self.message, self._stop_when = [], [], "", stop_when
+
+    def update(self, fraction, message=""):
+        self.message = message
+
+    def note(self, message):
+        self.said.append(message)
+
+    def event(self, kind, **data):
+        self.events.append((kind, data))
+
+    @property
+    def stop_requested(self):
+        return self._stop_when(self)

@@ -26,7 +26,7 @@ def free_memory() -> int:
 
 
 def worker_pool(workers: int) -> ThreadPoolExecutor:
-    """Threads suffice because NumPy, SciPy, zlib and our Numba kernels release the interpreter lock."""
+    """Threads suffice because NumPy, SciPy and zlib release the interpreter lock."""
     return ThreadPoolExecutor(workers, initializer=lambda: setattr(_thread, "is_worker", True))
 
 

@@ -43,9 +43,6 @@ static void set_environment(void) {
     const wchar_t *foreign[] = {L"PYTHONHOME=", L"PYTHONPATH=", L"QT_PLUGIN_PATH=",
                                 L"QT_QPA_PLATFORM_PLUGIN_PATH=", L"QT_API=", L"PYQTGRAPH_QT_LIB="};
     for (size_t i = 0; i < ARRAYSIZE(foreign); i++) _wputenv(foreign[i]);
-    /* Numba would otherwise write beside the sources, where the uninstaller does not know the files. */
-    if (ExpandEnvironmentStringsW(L"NUMBA_CACHE_DIR=%LOCALAPPDATA%\\Myotome\\numba-cache", path, LONG_PATH))
-        _wputenv(path);
 }
 
 int wmain(int count, wchar_t **given) {

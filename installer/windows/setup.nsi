@@ -116,7 +116,6 @@ Var Folder
     Delete "$Folder\${MANIFEST}"
     Delete "$Folder\Uninstall.exe"
     RMDir "$Folder"
-    RMDir /r "$LOCALAPPDATA\Myotome\numba-cache"
     SetDetailsPrint both
   FunctionEnd
 !macroend

@@ -1,8 +1,5 @@
 from PySide6.QtWidgets import QApplication
-from tests import stand_ins
 from tests.stand_ins import CARD, WORKING, write_wheel
-
-nvidia = stand_ins.nvidia
 
 from myotome.workflow import gpu_builds
 from myotome_app.dialogs.doctor import DoctorDialog

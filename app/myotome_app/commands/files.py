@@ -131,6 +131,17 @@ def import_maps(
     run(importing.attach_maps, project, maps, name=name)
 
 
+@app.command("import-shapes")
+def import_shapes(
+    project: ProjectArgument,
+    labels: Annotated[list[Path], typer.Argument(metavar="LABELS...", help="Label files or folders.")],
+) -> None:
+    """Add label maps without scans, for shape models and training."""
+    from myotome.workflow import shapes
+
+    run(shapes.add_maps, project, labels)
+
+
 @app.command("export-labels")
 def export_labels(
     project: ProjectArgument,

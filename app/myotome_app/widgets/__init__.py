@@ -1,7 +1,7 @@
 """The parts that every page is built from. Each shows its text as plain text."""
 
 from myotome_app.widgets.basics import Button, IconButton, choice, column, form, label, offer, row, tip
-from myotome_app.widgets.panels import Card, EmptyState, Fold, Notice
+from myotome_app.widgets.panels import Card, EmptyState, Fold, Notice, scrolling
 from myotome_app.widgets.table import Column, Table
 
 __all__ = [
@@ -19,5 +19,6 @@ __all__ = [
     "label",
     "offer",
     "row",
+    "scrolling",
     "tip",
 ]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QFrame, QLabel, QLayout, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame, QLabel, QLayout, QScrollArea, QToolButton, QWidget
 
 from myotome_app import theme
 from myotome_app.widgets.basics import column, label, row
@@ -19,6 +19,17 @@ class Card(QFrame):
         heading = [label(title, "heading")] if title else []
         self.body = column(*heading, *items, margin=14, spacing=10)
         self.setLayout(self.body)
+
+
+def scrolling(content: QLayout) -> QScrollArea:
+    """For settings that may outgrow a small screen."""
+    inner, area = QWidget(), QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+    inner.setLayout(content)
+    area.setWidget(inner)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    for part in (area.viewport(), inner):
+        part.setAutoFillBackground(False)
+    return area
 
 
 class Fold(QWidget):

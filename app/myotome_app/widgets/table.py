@@ -33,18 +33,24 @@ _WIDEST = 320
 
 @dataclass(frozen=True)
 class Column:
-    """`value` reads a row's cell. A column with `digits` holds numbers; None and NaN show as empty."""
+    """`value` reads a row's cell. A column with `digits` holds numbers; None and NaN show as empty.
+
+    `shown` turns a value into text, where the usual way will not do.
+    """
 
     title: str
     value: Callable[[Any], object]
     digits: int | None = None
     icon: Callable[[Any], QIcon | None] | None = None
     hint: str = ""
+    shown: Callable[[Any], str] | None = None
 
     def text(self, item: object) -> str:
         value = self.value(item)
         if _is_missing(value):
             return ""
+        if self.shown:
+            return self.shown(value)
         return (
             f"{value:.{self.digits}f}" if self.digits is not None and isinstance(value, Real) else str(value)
         )

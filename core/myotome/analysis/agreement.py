@@ -3,8 +3,6 @@
 A subject may give several pairs, such as two legs. `subjects` numbers each pair's subject from 0.
 """
 
-from math import nan
-
 import numpy as np
 from scipy import special
 
@@ -59,9 +57,8 @@ def icc(table: np.ndarray, subjects: int) -> Row:
 
 def equivalence(differences: np.ndarray, margin: float) -> Row:
     """Two one-sided t-tests that the mean of the subjects' differences lies within ± `margin`."""
-    n, row = len(differences), {"margin": margin}
-    if n < FEWEST:
-        return row
-    error = differences.std(ddof=1) / np.sqrt(n)
-    p = special.stdtr(n - 1, (abs(differences.mean()) - margin) / error) if error > 1e-12 else nan
-    return row | {"p_equivalence": p}
+    from statsmodels.stats.weightstats import DescrStatsW
+
+    if len(differences) < FEWEST or differences.std() < 1e-12:
+        return {"margin": margin}
+    return {"margin": margin, "p_equivalence": float(DescrStatsW(differences).ttost_mean(-margin, margin)[0])}

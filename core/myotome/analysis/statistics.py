@@ -8,7 +8,8 @@ from math import nan
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 Row = dict[str, Any]
 
@@ -25,12 +26,10 @@ def too_few(n: int, needed: int) -> Row:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Adjusted over the p values that exist."""
-    from statsmodels.stats.multitest import multipletests
-
+    """Adjusted over the p values that exist. statsmodels' own runs the garbage collector on every call."""
     adjusted = np.array(p, dtype=float)
-    if (exists := np.isfinite(adjusted)).any():
-        adjusted[exists] = multipletests(adjusted[exists], method="holm")[1]
+    order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
+    adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
 
 
@@ -43,7 +42,7 @@ def wilcoxon(differences: np.ndarray) -> Row:
     """The two-sided signed-rank test. Zeros are dropped and ties share their mean rank."""
     differences = _settled(differences)
     n, moved = len(differences), differences[differences != 0]
-    ranks = stats.rankdata(np.abs(moved))
+    ranks = scipy.stats.rankdata(np.abs(moved))
     plus, total = ranks[moved > 0].sum(), ranks.sum()
     row: Row = {"n": n, "n_zero": n - len(moved), "difference": float(np.median(differences)) if n else nan}
     if len(moved):
@@ -53,7 +52,7 @@ def wilcoxon(differences: np.ndarray) -> Row:
     if not len(moved):
         return row | {"note": "No p value: the two are equal in every subject."}
     if n > _MOST_PERMUTED:
-        return row | {"p": float(stats.wilcoxon(differences).pvalue)}
+        return row | {"p": float(scipy.stats.wilcoxon(differences).pvalue)}
     # The same p as SciPy's permutation test, which takes up to a second for each tied sample.
     sums = np.zeros(1)
     for rank in ranks:
@@ -79,7 +78,7 @@ def paired_t(differences: np.ndarray) -> Row:
             "note": "No p value: the difference is the same in every subject.",
         }
     low, high = mean_interval(mean, sd, n)
-    test = stats.ttest_1samp(differences, 0)
+    test = scipy.stats.ttest_1samp(differences, 0)
     row = {"n": n, "difference": mean, "ci_low": low, "ci_high": high, "effect_size": mean / sd}
     return row | {"statistic": float(test.statistic), "df": n - 1, "p": float(test.pvalue)}
 
@@ -94,7 +93,7 @@ def welch_t(first: np.ndarray, second: np.ndarray) -> Row:
     pooled = np.sqrt((first.var() * sizes[0] + second.var() * sizes[1]) / free)
     if pooled < 1e-12:
         return row | {"note": "No p value: the values do not vary."}
-    test = stats.ttest_ind(first, second, equal_var=False)
+    test = scipy.stats.ttest_ind(first, second, equal_var=False)
     low, high = test.confidence_interval(1 - ALPHA)
     row |= {
         "ci_low": low,

@@ -12,6 +12,8 @@ _SAMPLED_POINTS = 30_000
 _BINS = 128
 # Between two limbs, the labelled tissue thins to under this share of the thinner limb's thickest part.
 _VALLEY = 0.25
+# A plane with under this share of the tissue near it needs no bettering.
+_CLEAR = 5e-4
 # Without shared labels, nearer groups are taken for parts of one limb, such as the two menisci.
 _LIMBS_APART_MM = 100.0
 
@@ -43,8 +45,12 @@ def find_midline(labels: LabelMap) -> Midline | None:
     points, values, step = _sample(labels)
     if len(points) < 8:
         return None
-    cuts = [_cut(points, _normal(turn, tilt), step) for turn, tilt in _ANGLES]
-    found = [cut for cut in cuts if cut is not None]
+    found = []
+    for turn, tilt in _ANGLES:
+        if cut := _cut(points, _normal(turn, tilt), step):
+            found.append(cut)
+            if cut[0] < _CLEAR:
+                break
     if not found:
         return None
     # The first of equals is the least tilted.

@@ -1,33 +1,37 @@
 """Which voxels of a limb are wrong, and whose they are, given a fitted shape for each structure."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 import edt
 import numpy as np
+from scipy import ndimage
 
-from myotome.imaging import Box, Probabilities
+from myotome.imaging import Box
 from myotome.imaging.meshing import Mesh
 from myotome.shape.limbs import Limb
 from myotome.shape.meshes import voxelise
 from myotome.shape.pieces import pieces_of
 
-P = dict(
-    out=0.5,
-    miss=0.45,
-    depth=0.4,
-    margin=0.3,
-    wide=1.0,
-    along=0.3,
-    end_len=1.5,
-    end_area=0.5,
-    tip=0.5,
-    pair=0.5,
-    claim=0.3,
-    vol=0.1,
-    grow=1.0,
-)
+# Lengths are in units of a structure's size.
+# A drawn voxel is contradicted this far outside its fit. A rival that claims it counts by _RIVALRY more.
+_OUTSIDE, _RIVALRY = 0.6, 0.5
+# A blank voxel inside a fit is missing this far from what was drawn, or this deep in the fit.
+_FROM_DRAWN, _DEEP = 0.55, 0.5
+_LEAST_GAP_VOLUME = 0.1
+# An end is put back only if it lacks this much length, and this many of its usual slices.
+_END_LENGTH, _END_SLICES = 2.0, 0.75
+# Slices under this share of the usual area are a structure's tip.
+_TIP = 0.5
+# Distances along a structure count for as little as this.
+_ALONG = 0.3
+# What is given up goes to a rival within a reach, by the share of the piece that lies in rivals' fits.
+_REACHES = ((0.6, 1.0), (0.3, 0.3))
+# The network's doubt, from 0 to 1, counts as this much distance.
+_DOUBT = 0.5
 _FAR = np.float32(99)
+
+# The network's probability of a label in a box of the limb, or the number given where there is no network.
+Belief = Callable[[int, Box, float], np.ndarray | float]
 
 
 def distance_to(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -54,7 +58,7 @@ class Claim:
         spread = index.std(axis=0) * grid.spacing
         self.axis = int(spread.argmax())
         # A fit is less sure along a structure than across it.
-        self.metric = self.spacing * np.clip(np.median(spread) / spread, P["along"], 1)
+        self.metric = self.spacing * np.clip(np.median(spread) / spread, _ALONG, 1)
         self.distance = distance_to(self.inside, self.metric) - distance_to(~self.inside, self.metric)
         self.distance -= np.sign(self.distance) * np.float32(self.metric.min() / 2)
 
@@ -74,23 +78,18 @@ class Claim:
         return np.moveaxis(array, self.axis, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    data: np.ndarray
-
-
-def settle(limb: Limb, claims: Mapping[int, Claim], confidence: Probabilities | None = None) -> np.ndarray:
+def settle(limb: Limb, claims: Mapping[int, Claim], belief: Belief) -> np.ndarray:
     """The limb's labels with what the claims plainly contradict put right."""
     drawn = limb.labels.data
     data = drawn.copy()
     rival, nearness, absence = _rivals(drawn, claims)
     for claim in claims.values():
-        _give_up(claim, limb, data, rival, nearness, absence)
+        _give_up(claim, limb, data, belief, rival, nearness, absence)
     best = np.zeros(drawn.shape, np.float32)
     free = (data == 0) & limb.own
     before = data.copy()
     for claim in claims.values():
-        gap = _missing(claim, before[claim.box], free[claim.box])
+        gap = _missing(claim, before[claim.box], free[claim.box], belief(claim.label, claim.box, 0))
         gap &= claim.distance < best[claim.box]
         best[claim.box][gap] = claim.distance[gap]
         data[claim.box][gap] = claim.label
@@ -111,8 +110,15 @@ def _rivals(drawn: np.ndarray, claims: Mapping[int, Claim]) -> tuple[np.ndarray,
 
 
 def _give_up(
-    claim: Claim, limb: Limb, data: np.ndarray, rival: np.ndarray, nearness: np.ndarray, absence: np.ndarray
+    claim: Claim,
+    limb: Limb,
+    data: np.ndarray,
+    belief: Belief,
+    rival: np.ndarray,
+    nearness: np.ndarray,
+    absence: np.ndarray,
 ) -> None:
+    """Take from a structure what lies well outside its fit, and give it to the rival that claims it."""
     labels = limb.labels
     box = tuple(
         slice(min(a.start, b.start), max(a.stop, b.stop))
@@ -126,33 +132,34 @@ def _give_up(
     rival, nearness, absence = rival[box], nearness[box], absence[box]
     excess = own & (outside > 0)
     claimed = nearness < 0
-    against = outside + claimed * (-nearness * P["pair"] + P["pair"] * np.minimum(absence, 1))
-    seeds = excess & (against > P["out"])
+    against = outside + claimed * _RIVALRY * (np.minimum(absence, 1) - nearness)
+    against += _DOUBT * (1 - belief(claim.label, box, 1))
+    seeds = excess & (against > _OUTSIDE)
 
     # Where the structure runs on past the fit's end, it is taken at its word unless another claims it.
-    seeds &= ~(_continuation(claim, own, outside < 0, claim.known[box]) & ~(claimed & (absence > P["miss"])))
+    seeds &= ~(
+        _continuation(claim, own, outside < 0, claim.known[box]) & ~(claimed & (absence > _FROM_DRAWN))
+    )
     if not seeds.any():
         return
-    wrong = excess & (distance_to(seeds, claim.spacing) <= P["grow"] * P["out"] + claim.spacing.min())
+    wrong = excess & (distance_to(seeds, claim.spacing) <= _OUTSIDE + claim.spacing.min())
     pieces, sizes = pieces_of(wrong)
     seeded = np.bincount(pieces[seeds], minlength=len(sizes))
     wrong &= (seeded > 0)[pieces]
     share = np.bincount(pieces[wrong], claimed[wrong], len(sizes)) / np.maximum(sizes, 1)
-    reach = np.where(share > 0.6, P["wide"], P["margin"] * (share > P["claim"]))[pieces[wrong]]
+    reach = np.select([share > least for least, _ in _REACHES], [far for _, far in _REACHES])[pieces[wrong]]
     data[box][wrong] = np.where(nearness[wrong] < reach, rival[wrong], 0)
 
 
 def _continuation(claim: Claim, own: np.ndarray, inside: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Beyond each end of the fit, the areas that follow on from the structure, slice by slice."""
-    from scipy import ndimage
-
     own, inside, known = claim.along(own), claim.along(inside), claim.along(known)
     agreed = own & inside
     areas = np.count_nonzero(agreed & known, axis=(1, 2))
     found = np.zeros_like(own)
     if not areas.any():
         return np.moveaxis(found, 0, claim.axis)
-    body = np.flatnonzero(areas >= P["tip"] * np.median(areas[areas > 0]))
+    body = np.flatnonzero(areas >= _TIP * np.median(areas[areas > 0]))
     across = np.delete(claim.spacing, claim.axis)
     drift = 0.4 * claim.spacing[claim.axis]
     for last, step in ((body[0], -1), (body[-1], 1)):
@@ -168,10 +175,11 @@ def _continuation(claim: Claim, own: np.ndarray, inside: np.ndarray, known: np.n
     return np.moveaxis(found, 0, claim.axis)
 
 
-def _missing(claim: Claim, data: np.ndarray, free: np.ndarray) -> np.ndarray:
+def _missing(claim: Claim, data: np.ndarray, free: np.ndarray, believed: np.ndarray | float) -> np.ndarray:
+    """The free voxels that the structure plainly lacks."""
     own = data == claim.label
     lacking = claim.inside & free & claim.known[claim.box]
-    areas = np.count_nonzero(claim.along(own & (claim.distance < P["out"])), axis=(1, 2))
+    areas = np.count_nonzero(claim.along(own & (claim.distance < _OUTSIDE)), axis=(1, 2))
     if not areas.any():
         return np.zeros_like(own)
     expected = np.count_nonzero(claim.along(lacking), axis=(1, 2))
@@ -181,13 +189,15 @@ def _missing(claim: Claim, data: np.ndarray, free: np.ndarray) -> np.ndarray:
     allowed[first : last + 1] = True
     for beyond in (slice(first), slice(last + 1, None)):
         bulk = expected[beyond].sum() / usual
-        if bulk * claim.spacing[claim.axis] > P["end_len"] and bulk > P["end_area"]:
+        if bulk * claim.spacing[claim.axis] > _END_LENGTH and bulk > _END_SLICES:
             allowed[beyond] = expected[beyond] > 0.15 * usual
     claim.along(lacking)[~allowed] = False
 
-    seeds = lacking & ((distance_to(own, claim.spacing) > P["miss"]) | (claim.distance < -P["depth"]))
+    seeds = lacking & (
+        (distance_to(own, claim.spacing) + _DOUBT * believed > _FROM_DRAWN) | (claim.distance < -_DEEP)
+    )
     blank = areas < 0.1 * expected
     claim.along(seeds)[blank] = claim.along(lacking)[blank]
     pieces, sizes = pieces_of(seeds)
-    seeds &= (sizes * claim.spacing.prod() > P["vol"])[pieces]
-    return lacking & (distance_to(seeds, claim.spacing) <= P["grow"] * P["miss"] + claim.spacing.min())
+    seeds &= (sizes * claim.spacing.prod() > _LEAST_GAP_VOLUME)[pieces]
+    return lacking & (distance_to(seeds, claim.spacing) <= _FROM_DRAWN + claim.spacing.min())

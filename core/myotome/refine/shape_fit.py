@@ -1,7 +1,10 @@
 """Repairing only what a robust fit of the shape model plainly contradicts."""
 
+from functools import partial
+
 import numpy as np
 
+from myotome.imaging import Box
 from myotome.imaging.meshing import Mesh
 from myotome.machine import parallel_map
 from myotome.progress import Progress
@@ -9,16 +12,18 @@ from myotome.refine import contest, detail
 from myotome.refine.evidence import Evidence, Refined
 from myotome.refine.recognition import Found, recognise
 from myotome.shape.fitting import Fit, Stiffness
+from myotome.shape.surface import Surface
 
-Q = dict(
-    t0=1.0, t1=0.25, b1=0.35, b2=0.12, r1=1.3, r2=0.6, pts=150, fwd=0.3, snap=0.25, spread=3, rounds=2, t2=0.4
-)
+_ROBUST = Stiffness(np.geomspace(1, 0.25, 6).tolist(), ((1.3, 0.35), (0.6, 0.12)), 220, 0.3)
+# The second fit starts from the first, on labels that are already mostly right.
+_AGAIN = (0.4, 0.3, 0.25)
 _FITTED_POINTS = 650
 _LEAST_AGREEMENT = 0.45
 
 
 def refine(evidence: Evidence, progress: Progress) -> Refined:
     labels = evidence.labels
+    evidence.settings({})
     refined = Refined(labels.with_data(labels.data.copy(order="K")))
     for found in recognise(evidence, refined):
         progress.check()
@@ -27,32 +32,37 @@ def refine(evidence: Evidence, progress: Progress) -> Refined:
 
 
 def _repair(found: Found, evidence: Evidence, refined: Refined) -> None:
-    placement = found.placement
-    limb = current = placement.limb
-    stiffness = Stiffness(
-        [*np.geomspace(Q["t0"], Q["t1"], 6)], ((Q["r1"], Q["b1"]), (Q["r2"], Q["b2"])), Q["pts"], Q["fwd"]
-    )
-    fits = {label: Fit(placement, label, stiffness) for label in placement.shapes}
-    for turn in range(int(Q["rounds"])):
+    limb = found.placement.limb
+    fits = {label: Fit(found.placement, label, _ROBUST) for label in found.placement.shapes}
+    confidence = evidence.probabilities.crop(limb.box) if evidence.probabilities else None
 
-        def claim(label: int) -> contest.Claim | None:
-            fit = fits[label]
-            if label not in current.labels.boxes:
-                return None
-            observed = current.surface(label, drawn=limb.labels.data) if turn else limb.surfaces[label]
-            if len(observed) < 6:
-                return None
-            fit.run(fit.target(observed.thinned(_FITTED_POINTS)), (Q["t2"], 0.3, Q["t1"]) if turn else None)
-            target = fit.target(observed)
-            surface = fit.snapped(target, Q["snap"], int(Q["spread"]))
-            if max(target.match(surface, 4).agreement(0.3 * fit.size)) < _LEAST_AGREEMENT:
-                return None
-            return contest.Claim(
-                limb, label, Mesh(surface.points, fit.shape.mesh.faces), fit.shape.cut, fit.size
-            )
+    def belief(label: int, box: Box, otherwise: float) -> np.ndarray | float:
+        return confidence.crop(box).of(found.values[label]) if confidence else otherwise
 
-        claims = {one.label: one for one in parallel_map(claim, fits) if one}
-        current = limb.with_data(contest.settle(limb, claims))
+    def claim(
+        observed: dict[int, Surface], tolerances: tuple[float, ...], label: int
+    ) -> contest.Claim | None:
+        fit = fits[label]
+        if len(observed[label]) < 6:
+            return None
+        fit.run(fit.target(observed[label].thinned(_FITTED_POINTS)), tolerances)
+        target = fit.target(observed[label])
+        surface = fit.snapped(target, 0.25)
+        if max(target.match(surface, 4).agreement(0.3 * fit.size)) < _LEAST_AGREEMENT:
+            return None
+        return contest.Claim(limb, label, Mesh(surface.points, fit.shape.mesh.faces), fit.shape.cut, fit.size)
+
+    def claims_on(observed: dict[int, Surface], tolerances: tuple[float, ...]) -> dict[int, contest.Claim]:
+        return {one.label: one for one in parallel_map(partial(claim, observed, tolerances), observed) if one}
+
+    claims = claims_on({label: limb.surfaces[label] for label in fits}, ())
+    first = limb.with_data(contest.settle(limb, claims, belief))
+    # Borders that the first repair made up must not pull the second fit.
+    left = [label for label in fits if label in first.labels.boxes]
+    drawn = parallel_map(lambda label: first.surface(label, drawn=limb.labels.data), left)
+    claims = claims_on(dict(zip(left, drawn, strict=True)), _AGAIN)
     for label in fits.keys() - claims.keys():
         refined.flag(found.values[label], limb.side, "the shape model did not fit, so it was left as it was.")
-    detail.carry(found, current.labels.data, claims, evidence.labels.data, refined.labels.data)
+    detail.carry(
+        found, contest.settle(limb, claims, belief), claims, evidence.labels.data, refined.labels.data
+    )

@@ -10,6 +10,10 @@ _FORMULA = re.compile(r"(?![-+]\d+([.,]\d+)?$)\s*[-+=@].", re.DOTALL)
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,12})?")
 
 
+def as_text(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
 def write_csv(
     path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]], *, decimal_comma: bool = False
 ) -> None:
@@ -17,7 +21,7 @@ def write_csv(
 
     def cell(value: object) -> str:
         if isinstance(value, str):
-            return f"'{value}" if _FORMULA.match(value) else value
+            return as_text(value)
         if isinstance(value, bool):
             return "true" if value else "false"
         if value is None or value != value:

@@ -1,1 +1,1 @@
-"""Shape models and registration, in NumPy, SciPy and Numba."""
+"""Shape models and registration, in NumPy and SciPy."""

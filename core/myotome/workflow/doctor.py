@@ -23,7 +23,6 @@ _LIBRARIES = {
     "numpy": "numpy",
     "scipy": "scipy.ndimage",
     "pandas": "pandas",
-    "numba": "numba",
     "SimpleITK": "SimpleITK",
     "nibabel": "nibabel",
     "pydicom": "pydicom",

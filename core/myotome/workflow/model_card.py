@@ -18,6 +18,8 @@ def facts(model: Model) -> list[tuple[str, str]]:
         "Learnt from": "cases" in card
         and f"{count(card['cases'], 'synthetic scan' if card['synthetic'] else 'scan')} "
         f"of {count(card['subjects'], 'subject')}",
+        "Also learnt from": card.get("painted")
+        and f"synthetic scans of {count(card['painted'], 'label map')}",
         "Fine-tuned from": card.get("fine_tuned_from"),
         "Training": "steps" in card
         and f"{count(card['steps'], 'step')} in {duration(card['seconds'])} on the {made.device}, "

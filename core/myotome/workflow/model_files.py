@@ -13,6 +13,7 @@ from myotome.files import atomic_file
 from myotome.imaging import Structure
 from myotome.imaging.renumbering import match_structures
 from myotome.learning.plan import PLAN_FILE, Plan, weight_files
+from myotome.learning.schedule import Point
 from myotome.progress import SILENT, Progress
 from myotome.project import Model, Project
 from myotome.project.presets import load_preset
@@ -23,7 +24,7 @@ from myotome.workflow.outcome import Outcome
 ENDING = ".myomodel"
 _RECORD, _CARD = "model.json", "card.txt"
 _FILES = re.compile(rf"{re.escape(PLAN_FILE)}|{re.escape(shapes.MODEL_FILE)}|weights-\d+\.safetensors")
-_MOST_BYTES = 2**34
+_MOST_BYTES, _MOST_TEXT_BYTES = 2**33, 2**24
 
 
 def export_model(
@@ -72,9 +73,22 @@ class _Unusable(Exception):
 def _import(project: Project, archive: zipfile.ZipFile, progress: Progress) -> Outcome:
     from myotome.learning.weights import read_network
 
-    if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+    unpacked, packed = (
+        sum(getattr(entry, size) for entry in archive.infolist()) for size in ("file_size", "compress_size")
+    )
+    # Weights hardly compress, so a file that swells is no model.
+    texts = archive.getinfo(_RECORD).file_size + archive.getinfo(PLAN_FILE).file_size
+    if unpacked > min(_MOST_BYTES, 3 * packed + _MOST_TEXT_BYTES) or texts > _MOST_TEXT_BYTES:
         raise _Unusable
     source = Model.model_validate_json(archive.read(_RECORD))
+    # Reading the card now keeps a damaged one out of the project.
+    try:
+        model_card.facts(source)
+        refinement_choice.table(source, None)
+        [Point(**point) for point in source.card["curve"]]
+        "".join(source.card["scans"])
+    except (TypeError, ValueError, AttributeError, IndexError):
+        raise _Unusable from None
     plan = Plan.model_validate_json(archive.read(PLAN_FILE))
     for known in project.models.all():
         if known.provenance.inputs.get("imported") == source.id:

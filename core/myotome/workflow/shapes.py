@@ -244,9 +244,10 @@ def build_shapes(
     )
 
 
-def export_shapes(source: Path, output: Path) -> None:
-    with atomic_file(output) as partial:
-        partial.write_bytes(source.read_bytes())
+def export_shapes(shapes: Shapes, output: Path) -> None:
+    from myotome.shape.model_file import write_model
+
+    write_model(output, shapes.model)
 
 
 def read(path: Path) -> Shapes | None:

@@ -17,6 +17,7 @@ from myotome.project import Model, Project, store
 from myotome.text import count
 from myotome.workflow import fine_tuning, trained_models
 from myotome.workflow import training_runs as runs
+from myotome.workflow.numbering_check import odd_numbering
 from myotome.workflow.outcome import Outcome
 from myotome.workflow.training_data import TrainingData
 from myotome.workflow.training_runs import Report, Run, Settings
@@ -24,6 +25,7 @@ from myotome.workflow.training_runs import Report, Run, Settings
 # Shares of the time allowed.
 _SURVEY, _READING, _SHAPES, _CHOICE = 0.08, 0.3, 0.03, 0.04
 _MOST_FOR_SHAPES_S, _MOST_FOR_CHOICE_S = 120.0, 300.0
+_REAL_A_SYNTHETIC = 1.5
 _EXIT_S = 0.9
 # The time to start Python and load torch, which a step cannot see on the clock.
 _MOST_START_UP_S = 2.5
@@ -71,6 +73,8 @@ def train(
     if settings.recipe == "auto" and minutes is None and steps is None:
         settings.minutes = runs.DEFAULT_MINUTES
     data = TrainingData(project)
+    for case, oddity in odd_numbering(project).items():
+        progress.note(f"{case}: {oddity}")
     run = begin_run(project, settings, data, progress, started)
     return _work_on(project, run, data, settings.minutes and settings.minutes * 60, started, progress)
 
@@ -247,6 +251,9 @@ def _train_member(
     # The papers' recipes keep the best epoch, so a fold that is scored afterwards must not choose it.
     watched = [] if settings.folds > 1 and plan.schedule.epochs else member.validates
     validation = data.examples(watched, plan, noted, deadline and deadline + 1)
+    painted = data.painted(examples, plan, deadline)
+    if synthetic := [example for own in painted for example in own]:
+        examples = examples * math.ceil(_REAL_A_SYNTHETIC * len(synthetic) / len(examples)) + synthetic
     trainer = Trainer(plan, examples, validation, devices.choose(settings.device), member.seed)
     checkpoint = place / f"checkpoint-{index}.safetensors"
     if checkpoint.exists():
@@ -255,7 +262,7 @@ def _train_member(
         trainer.start_from(fine_tuning.start_weights(project, run, plan, trainer.network))
 
     def report() -> Report:
-        made = Report(state=trainer.state, device=trainer.device.name, notes=noted.said)
+        made = Report(state=trainer.state, device=trainer.device.name, notes=noted.said, painted=len(painted))
         store.save(runs.report_file(project, run, index), made)
         return made
 

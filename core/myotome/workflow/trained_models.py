@@ -124,6 +124,7 @@ def _card(project: Project, run: Run, plan: Plan, reports: list[Report], cases: 
         "plan": plan.describe(),
         "subjects": len({case.subject for case in cases}),
         "cases": len(cases),
+        "painted": reports[0].painted,
         "synthetic": project.study.synthetic,
         "networks": len(reports),
         "folds": run.settings.folds,

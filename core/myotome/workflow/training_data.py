@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from myotome import machine
+from myotome import formats, machine
 from myotome.errors import MyotomeError
 from myotome.files import PARTIAL
 from myotome.imaging import Image, LabelMap, Structure
@@ -16,10 +16,12 @@ from myotome.learning.plan import Plan
 from myotome.learning.survey import Look, Survey, look_at
 from myotome.progress import Progress
 from myotome.project import Project, Result, store
-from myotome.workflow import splits
+from myotome.text import listed
+from myotome.workflow import shapes, splits
 from myotome.workflow.channels import channel_names, matched_channels, model_inputs
 
 _SURVEYED = 16
+_MOST_PAINTED = 40
 _REMEMBERED_BYTES = 2**25
 _EXAMPLE_BYTES = 2**31
 
@@ -117,10 +119,22 @@ class TrainingData:
                 cut += [self.cases[key].name] * was_cut
                 self._keep(self._examples[key])
         if cut:
-            names = ", ".join(cut[:3]) + (f" and {len(cut) - 3} more" if len(cut) > 3 else "")
             remedy = " The automatic recipe sees all of a scan." if plan.layout.centre_crop else ""
-            progress.note(f"The recipe's crop cuts off labels in {names}.{remedy}")
+            progress.note(f"The recipe's crop cuts off labels in {listed(cut)}.{remedy}")
         return [example for key in ordered for example in self._examples[key]]
+
+    def painted(self, real: list[Example], plan: Plan, deadline: float | None) -> list[list[Example]]:
+        """Examples for each label map that was added without a scan, where real subjects are scarce."""
+        paths = shapes.added_maps(self._project)[:_MOST_PAINTED] if plan.variation.tissue else []
+        if not paths:
+            return []
+        from myotome.learning.synthesis import Painter
+
+        painter, painted = Painter(real, plan), []
+        for seed, path in enumerate(paths):
+            if deadline is None or time.monotonic() < deadline:
+                painted.append(painter.examples(LabelMap(*formats.read_stored(path)), seed))
+        return [examples for examples in painted if examples]
 
     def _in_order(self, keys: Sequence[str]) -> list[str]:
         """The same in every project with these cases, and mixed, so that any first few are a fair sample."""

@@ -70,11 +70,12 @@ class Run(BaseModel):
 
 
 class Report(BaseModel):
-    """How one network's training ended or was stopped."""
+    """How one network's training ended or was stopped. `painted` counts the label maps without scans."""
 
     state: State
     device: str
     notes: list[str] = []
+    painted: int = 0
 
 
 def folder(project: Project, run: Run | str) -> Path:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QScrollArea, QSplitter, QTabWidget
+from PySide6.QtWidgets import QSplitter, QTabWidget
 
-from myotome.text import count, duration
+from myotome.text import count, duration, listed
 from myotome.workflow import splits, training_runs
+from myotome.workflow.numbering_check import odd_numbering
 from myotome.workflow.training_runs import Run
 from myotome_app.background import Latest
 from myotome_app.jobs import Job
@@ -17,7 +18,7 @@ from myotome_app.pages.train.search import SearchPanel
 from myotome_app.pages.train.settings import SettingsForm
 from myotome_app.preferences import remember_splitter
 from myotome_app.session import Session
-from myotome_app.widgets import Button, Card, Notice, ask, label, row
+from myotome_app.widgets import Button, Card, Notice, ask, column, label, row, scrolling
 
 
 class TrainPage(Page):
@@ -28,14 +29,9 @@ class TrainPage(Page):
         self._network, self._loading = "", Latest(self)
 
         self.settings = SettingsForm()
-        scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        scroller.setWidget(self.settings)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        for part in (scroller.viewport(), self.settings):
-            part.setAutoFillBackground(False)
         self.start = Button("Train", "school-outline", lambda: self._train(), primary=True)
         self._why_not = label(role="warning", wrap=True)
-        left = Card("", scroller, self._why_not, self.start)
+        left = Card("", scrolling(column(self.settings)), self._why_not, self.start)
         left.setFixedWidth(340)
 
         self.resume = Button("Resume", "play-outline", self._resume)
@@ -55,6 +51,8 @@ class TrainPage(Page):
         right.addWidget(self.tabs)
         right.setSizes([1000, 1000])
         remember_splitter(right, "train")
+        self.oddities, self._checking = Notice(), Latest(self)
+        self.body.addWidget(self.oddities)
         self.body.addWidget(self.notice)
         self.body.addLayout(row(left, right, spacing=12), 1)
 
@@ -75,6 +73,11 @@ class TrainPage(Page):
         self.search.refresh()
         self._show_model()
         self._look_for_unfinished()
+        self._checking.run(lambda: odd_numbering(self.session.project), self._show_oddities)
+
+    def _show_oddities(self, odd: dict[str, str]) -> None:
+        said = [f"{case}: {oddity}" for case, oddity in odd.items()]
+        self.oddities.say(f"Check before training. {listed(said, 2)}" if said else "", "warning")
 
     def _show_model(self) -> None:
         if not self._job:

@@ -1,5 +1,6 @@
 """A figure that knows which case is behind each of its points."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,11 +38,13 @@ _STYLE: dict[Any, Any] = {
 }
 _CHARACTER_INCHES, _LINE_INCHES = 0.07, 0.19
 _LONGEST_NAME = 30
+# matplotlib's settings belong to the whole process.
+_one_at_a_time = threading.RLock()
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with _one_at_a_time, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

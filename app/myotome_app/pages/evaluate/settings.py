@@ -1,0 +1,178 @@
+"""What the user may choose about an evaluation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QListWidget, QListWidgetItem
+
+from myotome.analysis.settings import Z_REGIONS, Settings, Slab
+from myotome.errors import MyotomeError
+from myotome.project.snapshot import Snapshot
+from myotome.report.columns import REFERENCE
+from myotome.workflow.project_numbers import method_name
+from myotome_app.widgets import Card, Fold, choice, column, form, label, offer, row, scrolling, tip
+
+_MOST_LINES = 8
+
+
+class Ticks(QListWidget):
+    """Names to tick. With `usually`, all start ticked, and so do any that appear while all are."""
+
+    def __init__(self, chosen: list[str], *, usually: bool) -> None:
+        super().__init__(selectionMode=QListWidget.SelectionMode.NoSelection)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._usually, self._first = usually, chosen
+
+    @property
+    def ticked(self) -> list[str]:
+        items = map(self.item, range(self.count()))
+        return [
+            item.data(Qt.ItemDataRole.UserRole)
+            for item in items
+            if item.checkState() == Qt.CheckState.Checked
+        ]
+
+    @property
+    def chosen(self) -> list[str]:
+        """Empty where that is the usual choice."""
+        return [] if self._usually and len(self.ticked) == self.count() else self.ticked
+
+    def offer(self, options: Mapping[str, str]) -> None:
+        chosen = [key for key in (self.chosen if self.count() else self._first) if key in options]
+        self.clear()
+        for key, text in options.items():
+            item = QListWidgetItem(text)
+            item.setData(Qt.ItemDataRole.UserRole, key)
+            item.setToolTip(tip(text))
+            item.setCheckState(
+                Qt.CheckState.Checked
+                if key in chosen or (self._usually and not chosen)
+                else Qt.CheckState.Unchecked
+            )
+            self.addItem(item)
+        self.setFixedHeight(max(self.sizeHintForRow(0), 18) * max(min(self.count(), _MOST_LINES), 1) + 8)
+
+
+def _number(value: float | None, suffix: str, least: float = 0, off: str = "") -> QDoubleSpinBox:
+    return QDoubleSpinBox(
+        minimum=least,
+        maximum=5000,
+        value=value or 0,
+        suffix=suffix,
+        specialValueText=off,
+        keyboardTracking=False,
+    )
+
+
+class SettingsPanel(Card):
+    changed = Signal()
+
+    def __init__(self, remembered: dict[str, Any]) -> None:
+        known = Settings.from_json(remembered)
+        slab = known.slab or Slab(0, 100, "-")
+        self.structures, self.methods = (
+            Ticks(known.structures, usually=True),
+            Ticks(known.methods, usually=True),
+        )
+        self.average = Ticks(known.average, usually=False)
+        # Each starts with its remembered choice alone, which `offer` keeps if the project still has it.
+        self.measured, self.group, self.time, self.channel, self.level, self.top = (
+            choice({name: name})
+            for name in (known.measured, known.group, known.time, known.signal_channel, slab.level, slab.top)
+        )
+        self.region = choice({region: region.capitalize() for region in Z_REGIONS}, known.z_region)
+        self.margin, self.margin_z = (
+            _number(known.margin_percent, " %", off="No test"),
+            _number(known.margin_z, " z", off="No test"),
+        )
+        self.erode = _number(known.erode_mm, " mm", off="None")
+        self.unit = choice(
+            {"": "No slab", "mm": "In mm", "percent": "In percent"}, slab.unit if known.slab else ""
+        )
+        self.start, self.end = _number(slab.start, "", -5000), _number(slab.end, "", -5000)
+        self.decimal_comma = QCheckBox("CSV with decimal commas", checked=known.decimal_comma)
+        self.decimal_comma.setToolTip(tip("Writes 1,5;2,5 instead of 1.5,2.5, for Excel in much of Europe."))
+        self.level.setToolTip(
+            tip("The lower end of a structure, or a column of the subject sheet that holds a slice number.")
+        )
+        groups = form(("Groups", self.group), ("Time points", self.time), ("Measure", self.measured))
+        signal = form(("Channel", self.channel), ("Z-score over", self.region), ("Erosion", self.erode))
+        slabs = form(("Slab", self.unit), ("Level 0", self.level), ("Level 100", self.top))
+        margins = form(("Size margin", self.margin), ("Signal margin", self.margin_z))
+        content = column(
+            *(label("Structures", "heading"), self.structures, label("Methods", "heading"), self.methods),
+            Fold(groups, "Groups and time points"),
+            Fold(signal, "Signal and maps"),
+            Fold(column(slabs, row(self.start, label("to"), self.end)), "Standard slab"),
+            Fold(margins, "Equivalence"),
+            Fold(column(label("Tick the runs to average.", "muted"), self.average), "Repeated training runs"),
+            self.decimal_comma,
+            None,
+            spacing=6,
+        )
+        super().__init__("", scrolling(content))
+        self.setFixedWidth(290)
+        for ticks in (self.structures, self.methods, self.average):
+            ticks.itemChanged.connect(self._change)
+        for box in self.findChildren(QComboBox):
+            box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+            box.activated.connect(self._change)
+        for number in self.findChildren(QDoubleSpinBox):
+            number.valueChanged.connect(self._change)
+        self.decimal_comma.toggled.connect(self._change)
+
+    def offer(self, snapshot: Snapshot) -> None:
+        cases = [case for case in snapshot.cases if case.status != "excluded" and snapshot.results[case.id]]
+        results = {
+            method_name(case, result): result for case in cases for result in snapshot.results[case.id]
+        }
+        drawn = {value for case in cases for result in snapshot.results[case.id] for value in result.labels}
+        structures = {str(one.label): one.name for one in snapshot.structures if one.label in drawn}
+        columns = {name: name for case in cases for name in case.attributes}
+        self.structures.offer(structures)
+        self.methods.offer({name: name for name in results if name != REFERENCE})
+        self.average.offer({name: name for name, result in results.items() if result.kind == "prediction"})
+        offer(self.measured, {"": "Reference, or newest"} | {name: name for name in results})
+        offer(self.group, {"": "Column 'group'"} | columns)
+        offer(self.time, {"": "Column 'time'"} | columns)
+        offer(
+            self.channel,
+            {"": "Water, or the first"} | {one.name: one.name for case in cases for one in case.channels},
+        )
+        levels = {name: name for name in structures.values()} | columns
+        offer(self.level, levels)
+        offer(self.top, {"": "Its upper end"} | levels)
+        self._enable()
+
+    def _change(self) -> None:
+        self._enable()
+        self.changed.emit()
+
+    def _enable(self) -> None:
+        for field in (self.level, self.start, self.end):
+            field.setEnabled(bool(self.unit.currentData()))
+        self.top.setEnabled(self.unit.currentData() == "percent")
+
+    def value(self) -> Settings:
+        slab = None
+        if unit := self.unit.currentData():
+            top = self.top.currentData() if unit == "percent" else ""
+            slab = Slab(self.start.value(), self.end.value(), self.level.currentData(), unit, top)
+        if self.structures.count() and not self.structures.ticked:
+            raise MyotomeError("Tick at least one structure.")
+        return Settings(
+            structures=self.structures.chosen,
+            methods=self.methods.chosen if self.methods.ticked or not self.methods.count() else [REFERENCE],
+            average=self.average.chosen,
+            measured=self.measured.currentData(),
+            group=self.group.currentData(),
+            time=self.time.currentData(),
+            margin_percent=self.margin.value() or None,
+            margin_z=self.margin_z.value() or None,
+            signal_channel=self.channel.currentData(),
+            z_region=self.region.currentData(),
+            erode_mm=self.erode.value(),
+            slab=slab,
+            decimal_comma=self.decimal_comma.isChecked(),
+        )

@@ -1,0 +1,108 @@
+"""Any of the findings' tables. A row that is about one case opens it in Review."""
+
+from typing import Any
+
+import pandas as pd
+from PySide6.QtCore import QModelIndex
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
+
+from myotome.report.columns import DEFINITIONS, TABLES, digits, shown, title
+from myotome.report.csv_files import as_text
+from myotome.report.findings import Findings
+from myotome_app.session import Session
+from myotome_app.widgets import Column, Table, choice, column, label, offer, row
+
+
+class TableTab(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._findings: Findings | None = None
+        self._frame = pd.DataFrame()
+        self._columns: list[Column] = []
+        self.which, self.metric = choice({}), choice({})
+        self.search = QLineEdit(placeholderText="Filter", clearButtonEnabled=True, maximumWidth=200)
+        self.table = Table(key=int, multiple=True)
+        self._hint = label(role="muted")
+        for box in (self.which, self.metric):
+            box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToContents)
+            box.setMaxVisibleItems(25)
+        self.setLayout(
+            column(row(self.which, self.metric, None, self.search), self.table, self._hint, margin=8)
+        )
+        self.which.activated.connect(self._choose)
+        self.metric.activated.connect(self._fill)
+        self.search.textChanged.connect(self._fill)
+        self.table.clicked.connect(self._clicked)
+        self.table.opened.connect(self._open)
+        QShortcut(QKeySequence.StandardKey.Copy, self.table, self._copy)
+
+    def show_findings(self, findings: Findings) -> None:
+        self._findings = findings
+        offer(self.which, {name: TABLES[name][0] for name in findings.names})
+        self._choose()
+
+    def _choose(self) -> None:
+        assert self._findings
+        name = self.which.currentData()
+        self._frame = frame = self._findings[name]
+        self._columns = [
+            _column(cells) for _, cells in self._findings.exported(name).items() if cells.notna().any()
+        ]
+        metrics = {metric: title(metric) for metric in frame["metric"].unique()} if "metric" in frame else {}
+        offer(self.metric, metrics | {"": "Every measure"} if metrics else {})
+        self.metric.setVisible(bool(metrics))
+        self._hint.setText(
+            "Click a row to see it in Review. " * ("_case" in frame)
+            + "Point at a heading for its definition."
+        )
+        self.table.clearSelection()
+        self._fill()
+
+    def _fill(self) -> None:
+        frame, wanted = self._frame, self.search.text().casefold()
+        if self.metric.currentData():
+            frame = frame[frame["metric"] == self.metric.currentData()]
+        if wanted:
+            kept = pd.Series(False, frame.index)
+            for name, cells in frame.items():
+                if cells.dtype.kind == "O" and not str(name).startswith("_"):
+                    kept |= cells.isin(
+                        [cell for cell in cells.dropna().unique() if wanted in str(cell).casefold()]
+                    )
+            frame = frame[kept]
+        self.table.set_rows(frame.index.tolist(), self._columns)
+
+    def _clicked(self, index: QModelIndex) -> None:
+        # With Shift or Ctrl, the user is selecting rows to copy.
+        if not QApplication.keyboardModifiers():
+            self._open(self.table.rows[index.row()])
+
+    def _open(self, at: int) -> None:
+        cells = self._frame.loc[at]
+        if "_case" in cells:
+            value = cells.get("label", cells.get("_label"))
+            self._session.review_requested.emit(
+                cells["_case"], cells["_result"], int(value) if value > 0 else 0
+            )
+
+    def _copy(self) -> None:
+        lines = [
+            [one.title for one in self._columns],
+            *([one.text(at) for one in self._columns] for at in self.table.selected),
+        ]
+        QApplication.clipboard().setText("\n".join("\t".join(map(as_text, line)) for line in lines))
+
+
+def _column(cells: "pd.Series[Any]") -> Column:
+    name, places, values = str(cells.name), digits(cells), cells.tolist()
+    if name == "metric":
+        values = cells.map({metric: title(metric) for metric in cells.unique()}).tolist()
+    return Column(
+        title(name),
+        values.__getitem__,
+        places,
+        hint=DEFINITIONS.get(name, ""),
+        shown=lambda value: shown(value, places),
+    )

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from benchmarks.damage import damage
+from tests.helpers import add_thighs
+
+from myotome import formats
+from myotome.workflow import refinement_choice, shapes
+from myotome.workflow.refining import refine
+
+
+def errors(*dice, volume=10.0):
+    return np.array([(1 - value, volume, 20, 2) for value in dice])
+
+
+@pytest.mark.parametrize(
+    ("rival", "goal", "expected"),
+    [
+        (errors(0.85, 0.86, 0.84), "balanced", "rival"),
+        (errors(0.95, 0.70, 0.78), "balanced", "raw"),
+        (errors(0.795, 0.795, 0.795, volume=3), "balanced", "raw"),
+        (errors(0.795, 0.795, 0.795, volume=3), "volume", "rival"),
+        (np.array([[0, 0, 1, 1], [0, 0, 1, 1], [1, 100, np.nan, np.nan]]), "surface", "raw"),
+    ],
+)
+def test_the_raw_prediction_stays_unless_a_method_is_surely_better_for_the_goal(rival, goal, expected):
+    assert refinement_choice.best_method({"raw": errors(0.8, 0.8, 0.8), "rival": rival}, goal) == expected
+
+
+def test_the_choice_is_made_on_validation_subjects_and_never_sees_a_test_subject(project, tmp_path):
+    add_thighs(project, range(4))
+    add_thighs(project, [7], "test")
+    first, *rest = project.cases.all()
+    shapes.write_model_shapes(project, [first, rest[-1]], tmp_path, 600)
+    assert shapes.read(tmp_path / shapes.MODEL_FILE).model.sources == (
+        project.results.reference(first).digest,
+    )
+    asked = []
+
+    def predict(case):
+        asked.append(case.name)
+        return damage(
+            project.results.labels(project.results.reference(case)), 0, 0.8, ["blank", "island"]
+        ), None
+
+    choice = refinement_choice.choose(project, rest, predict, tmp_path, 600)
+    assert sorted(asked) == ["s1", "s2", "s3"]
+    assert list(choice.methods.values()).count("shape-fit") >= 5
+    assert (
+        "every structure uses shape-fit"
+        in refinement_choice.choose(project, rest[1:], predict, tmp_path, 600).card["summary"]
+    )
+
+
+def test_each_method_adds_a_result_beside_the_prediction_once(study, myotome):
+    [case] = study.cases.named(["s3"])
+    for method in ("largest", "largest", "atlas"):
+        myotome("segment", study.root, "--case", "s3", "--refine", method)
+    refine(study, method="2d", cases=["s3"], results=["model-1"])
+    names = [result.name for result in study.results.of(case)]
+    assert names == ["reference", "model-1", "model-1+auto", "model-1+largest", "atlas", "model-1+2d"]
+
+
+def test_a_test_subjects_labels_cannot_come_in_as_an_added_map(study, tmp_path, truth, myotome):
+    [case] = study.cases.named(["s3"])
+    formats.write_labels(
+        tmp_path / "maps/innocent.nii.gz", study.results.labels(study.results.reference(case))
+    )
+    formats.write_labels(tmp_path / "maps/new.nii.gz", truth)
+    myotome("import-shapes", study.root, tmp_path / "maps")
+    assert [(one.name, bool(one.left_out)) for one in shapes.all_added(study)] == [
+        ("innocent", True),
+        ("new", False),
+    ]
+    assert len(shapes.source_digests(study)) == 4
