@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from tests.cluster.server import _slurm, slurm  # noqa: F401 - fixtures
 from tests.helpers import add_thighs
 from tests.stand_ins import nvidia  # noqa: F401 - a fixture
 

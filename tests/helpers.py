@@ -1,9 +1,11 @@
 """Small objects that tests share."""
 
 import csv
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from myotome.imaging import Grid, Image, LabelMap
 from myotome.learning.plan import Expert
@@ -43,9 +45,10 @@ def world_points(grid):
     return grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
 
 
-def add_case(project, name, *, labelled=True, **fields):
+def add_case(project, name, *, labelled=True, brighter=0, **fields):
     """Put the lopsided scan straight into a project, with its labels as the reference."""
     scan, labels = lopsided()
+    scan = scan.with_data(scan.data + brighter)
     case = project.cases.add(name, [("scan", "", scan)], **fields)
     if labelled:
         project.results.add(case, "reference", "reference", labels)
@@ -95,3 +98,17 @@ class Heard(Progress):
     @property
     def stop_requested(self):
         return self._stop_when(self)
+
+
+def same(first, second, tolerance=0.0):
+    """Whether two volumes hold the same values at the same world positions."""
+    first, second = first.canonical(), second.canonical()
+    return (
+        first.grid.matches(second.grid) and np.abs(first.data.astype(float) - second.data).max() <= tolerance
+    )
+
+
+def tilted(volume, degrees=(12, -20, 31)):
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    return replace(volume, grid=Grid(volume.grid.shape, turn @ volume.grid.affine))

@@ -22,6 +22,7 @@ State = Literal["waiting", "running", "done", "cancelled", "error", "crash"]
 class Job(QThread):
     """One run of `step`, such as "train.train". Connect to its signals right after starting it.
 
+    It may run `through` another step, which then gets the arguments.
     `ended` always comes last; `succeeded` comes just before it if the step returned an outcome.
     """
 
@@ -32,11 +33,14 @@ class Job(QThread):
     ended = Signal()
     _received = Signal(object)
 
-    def __init__(self, title: str, step: str, arguments: dict[str, Any], *, quiet: bool = False) -> None:
+    def __init__(
+        self, title: str, step: str, arguments: dict[str, Any], *, quiet: bool = False, through: str = ""
+    ) -> None:
         from pydantic_core import to_jsonable_python
 
         super().__init__()
         self.title, self.step, self.quiet = title, step, quiet
+        self._called = through or step
         self.arguments = to_jsonable_python(arguments, fallback=os.fspath)
         self.state: State = "waiting"
         self.fraction = 0.0
@@ -83,7 +87,7 @@ class Job(QThread):
 
     def run(self) -> None:
         with tempfile.TemporaryFile() as log, _launch(log) as process:
-            request = json.dumps({"step": self.step, "arguments": self.arguments})
+            request = json.dumps({"step": self._called, "arguments": self.arguments})
             self._order(request.encode() + b"\n", process)
             self._process = process
             if self.stopping:
@@ -150,7 +154,7 @@ def _launch(log: Any) -> "subprocess.Popen[bytes]":
 
 
 class JobQueue(QObject):
-    """Runs jobs in order. Quiet jobs, which a page starts by itself, have a lane of their own."""
+    """Runs jobs in order. A quiet job, which a page starts by itself, waits only for others of its kind."""
 
     added = Signal(object)
     ended = Signal(object)
@@ -185,8 +189,8 @@ class JobQueue(QObject):
         self._advance()
 
     def _advance(self) -> None:
-        for quiet in (False, True):
-            lane = [job for job in self.active if job.quiet == quiet]
-            if lane and lane[0].state == "waiting":
-                lane[0].begin()
+        first_in_lane = {job.step.partition(".")[0] * job.quiet: job for job in reversed(self.active)}
+        for job in first_in_lane.values():
+            if job.state == "waiting":
+                job.begin()
         self.changed.emit()

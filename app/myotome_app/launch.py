@@ -29,6 +29,7 @@ def open_window(project: Path | None = None, page: str = "cases") -> None:
     sys.setswitchinterval(0.001)
     window = Window()
     window.show()
+    window.offer_gpu()
     if project:
         window.open_project(project, page)
     application.exec()

@@ -35,6 +35,7 @@ class Menus(QObject):
         self._project = bar.addMenu("&Project")
         self._add_dialog(self._project, "Structures…", "structures.StructuresDialog")
         self._add_dialog(self._project, "Shape models…", "shapes.ShapesDialog")
+        self._add_dialog(self._project, "Cluster…", "cluster.ClusterDialog")
         self._add_dialog(self._project, "Trash…", "trash.TrashDialog")
         self._project.addSeparator()
         self._add(self._project, "Show the project folder", self._show_folder)

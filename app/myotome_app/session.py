@@ -29,6 +29,7 @@ class Session(QObject):
     ) -> None:
         super().__init__(parent)
         self.project, self.snapshot, self.jobs = project, snapshot, jobs
+        self.on_slurm = False
         self._loading = Latest(self)
         jobs.ended.connect(self.refresh)
 
@@ -80,4 +81,10 @@ class Session(QObject):
         is not announced when it succeeds, and is stopped without asking when the project closes.
         """
         project: Path = self.project.root
+        if self.on_slurm and not quiet:
+            from myotome.workflow.cluster.steps import STEPS
+
+            if step in STEPS:
+                sent = {"project": project, "step": step, "arguments": arguments}
+                return self.jobs.add(Job(title, step, sent, through="cluster.steps.run"))
         return self.jobs.add(Job(title, step, {"project": project, **arguments}, quiet=quiet))

@@ -1,8 +1,11 @@
 """One visual language: colours for light and dark, and icons that follow them."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from string import Template
+from typing import Any
 
 from PySide6.QtCore import QObject, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QColor, QIcon, QPalette, QPixmap
@@ -76,7 +79,11 @@ def apply(mode: str) -> None:
     assert isinstance(application, QApplication)
     system_is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
     colors = DARK if mode == "dark" or (mode == "system" and system_is_dark) else LIGHT
-    sheet = Template((files("myotome_resources") / "style.qss").read_text("utf-8")).substitute(asdict(colors))
+    resources = Path(str(files("myotome_resources")))
+    tick = resources / "icons" / f"tick-{'dark' if colors is DARK else 'light'}.svg"
+    sheet = Template((resources / "style.qss").read_text("utf-8")).substitute(
+        asdict(colors), tick=tick.as_posix()
+    )
     if application.styleSheet() == sheet:
         return
     if not application.styleSheet():
@@ -93,15 +100,23 @@ def apply(mode: str) -> None:
 
 def icon(name: str, color: str | None = None) -> QIcon:
     """A Material Design icon, such as "folder-open-outline", in the current colours."""
-    import qtawesome
-
     colors = current.colors
-    return qtawesome.icon(
+    return _icon_font().icon(
         f"mdi6.{name}",
         color=color or colors.muted,
         color_on=color or colors.accent,
         color_disabled=colors.faint,
     )
+
+
+@cache
+def _icon_font() -> Any:
+    """QtAwesome's own entry point loads twelve fonts, and on Windows installs them for the user."""
+    import qtawesome
+
+    folder = Path(qtawesome.__file__).with_name("fonts")
+    font, names = (next(folder.glob(f"materialdesignicons6-*.{ending}")).name for ending in ("ttf", "json"))
+    return qtawesome.IconicFont(("mdi6", font, names, str(folder)))
 
 
 def set_icon(item: QAbstractButton | QAction, name: str) -> None:

@@ -8,8 +8,9 @@ from PySide6.QtCore import QEvent
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
+from myotome.workflow import gpu_builds
 from myotome_app import preferences, theme
-from myotome_app.background import Latest
+from myotome_app.background import Latest, in_background
 from myotome_app.job_bar import JobBar, JobNotice
 from myotome_app.jobs import Job, JobQueue
 from myotome_app.menus import Menus
@@ -47,6 +48,20 @@ class Window(QMainWindow):
         self.resize(self.screen().availableSize().boundedTo(theme.WINDOW_SIZE))
         if geometry := preferences.settings().value("geometry"):
             self.restoreGeometry(geometry)
+
+    def offer_gpu(self) -> None:
+        """Say, once for each user, that there is a card that could be used."""
+
+        def show(found: bool) -> None:
+            if found:
+                preferences.settings().setValue("gpu offered", True)
+                self.notice.announce(
+                    "This computer has an NVIDIA card. To train much faster, choose Help, then Enable GPU.",
+                    "info",
+                )
+
+        if not preferences.settings().value("gpu offered"):
+            in_background(self, gpu_builds.offer, show)
 
     def ask_new(self) -> None:
         from myotome_app.dialogs.new_project import NewProjectDialog

@@ -119,7 +119,7 @@ def test_mirroring_swaps_sided_labels_or_is_not_done():
     grid = Grid.regular((32, 32, 32))
     data = np.zeros(grid.shape, np.uint8)
     data[6:13, 8:24, 8:24], data[19:26, 8:24, 8:24] = 1, 2
-    scan = [Image(np.float32(1) + (data > 0), grid)]
+    scan = [Image(np.pad(np.ones((28, 28, 28), np.float32), 2) + (data > 0), grid)]
     assert not planned("auto", scan, LabelMap(data, grid))[0].variation.mirror
     plan, source = planned(
         "auto", scan, LabelMap(data, grid, (Structure(1, "Psoas left"), Structure(2, "Psoas right")))

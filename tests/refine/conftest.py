@@ -10,7 +10,7 @@ SHAPE = (130, 70, 20)
 
 def _thigh_shapes(folder):
     for seed in range(3):
-        formats.write_labels(folder / "labels" / f"s{seed}.nii.gz", thigh.generate(seed, SHAPE)[1])
+        formats.write_labels(folder / "labels" / f"s{seed}.seg.nrrd", thigh.generate(seed, SHAPE)[1])
     build_model([folder / "labels"], folder / "model", particles=64)
 
 

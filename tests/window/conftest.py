@@ -1,17 +1,21 @@
 """Fixtures for tests of the real window. They need a screen, such as Xvfb."""
 
 import gc
+import os
+from pathlib import Path
 
 import pytest
-from PySide6.QtCore import QEvent, QSettings, Qt
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QSettings, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from myotome_app import background, problems
 from myotome_app.launch import has_screen
+from myotome_app.widgets import ask
 from myotome_app.window import Window
 
 # Generous, since only a failing test waits this long.
-PATIENCE_MS = 240_000
+PATIENCE_MS = int(os.environ.get("MYOTOME_PATIENCE_S", "180")) * 1000
 
 
 class Driver:
@@ -56,6 +60,27 @@ class Driver:
         assert button.isVisible() and button.isEnabled(), button.toolTip()
         self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
 
+    def choose(self, box, text):
+        """Pick an entry of a drop-down list with the keyboard."""
+        assert box.isVisible() and box.isEnabled() and box.findText(text) >= 0, text
+        while steps := box.findText(text) - box.currentIndex():
+            self.qtbot.keyClick(box, Qt.Key.Key_Down if steps > 0 else Qt.Key.Key_Up)
+
+    def click_row(self, table, row, **options):
+        cell = table.visualRect(table.model().index(row, 0))
+        self.qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=cell.center(), **options)
+
+    def drop(self, widget, *paths):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(path) for path in paths])
+        how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+        for event in (QDragEnterEvent(QPoint(300, 300), *how), QDropEvent(QPoint(300, 300), *how)):
+            QApplication.sendEvent(widget, event)
+
+    def menu(self, entry, kind):
+        self.window.menus.actions[entry].trigger()
+        return self.dialog(kind)
+
     def dialog(self, kind):
         """Wait for a dialog of this class to show, and return it."""
 
@@ -74,6 +99,25 @@ class Driver:
         text = dialog.text() if isinstance(dialog, QMessageBox) else dialog.log.toPlainText()
         dialog.reject()
         return text
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Two windows on one screen would take the keyboard from each other.
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group("window"))
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Give the answer to the next questions of one kind, as in `answer(folder=path)`."""
+
+    def prepare(**answers):
+        for kind, value in answers.items():
+            monkeypatch.setattr(ask, kind, lambda *_, value=value: value)
+
+    return prepare
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from myotome.errors import MyotomeError
-from myotome_app.commands.terminal import ProjectArgument, Side, run
+from myotome_app.commands.terminal import OnOption, Place, ProjectArgument, Side, run, run_on
 
 if TYPE_CHECKING:
     from myotome.analysis.settings import Settings
@@ -140,11 +140,10 @@ def evaluate(
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Default: the project's exports.")
     ] = None,
     report: Annotated[bool, typer.Option(help="Also write the workbook, figures and HTML report.")] = True,
+    on: OnOption = Place.local,
 ) -> None:
     """Score every result against the reference, and measure it."""
-    from myotome.workflow.evaluate import evaluate
-
-    run(evaluate, project, output, settings=settings, report=report)
+    run_on(on, "evaluate.evaluate", project, output=output, settings=settings, report=report)
 
 
 @app.command()

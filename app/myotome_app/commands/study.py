@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from myotome_app import launch
-from myotome_app.commands.terminal import CasesOption, ProjectArgument, run
+from myotome_app.commands.terminal import CasesOption, OnOption, Place, ProjectArgument, run, run_on
 
 app = typer.Typer()
 
@@ -59,8 +59,21 @@ def segment(
     ] = None,
     model: Annotated[str | None, typer.Option(help="The model's name. Default: the newest.")] = None,
     cases: CasesOption = None,
+    on: OnOption = Place.local,
 ) -> None:
     """Run a model on the test cases and those without labels."""
-    from myotome.workflow.segment import segment
+    run_on(on, "segment.segment", project, model=model, cases=cases, refine=refine, output=output)
 
-    run(segment, project, model=model, cases=cases, refine=refine, output=output)
+
+@app.command("refine-results")
+def refine_results(
+    project: ProjectArgument,
+    method: Annotated[str, typer.Option(metavar="METHOD", help="As for segment --refine.")] = "auto",
+    results: Annotated[
+        list[str] | None, typer.Option("--result", help="Default: the newest prediction or import.")
+    ] = None,
+    cases: CasesOption = None,
+    on: OnOption = Place.local,
+) -> None:
+    """Post-process results that a project already has."""
+    run_on(on, "refining.refine", project, method=method, cases=cases, results=results)

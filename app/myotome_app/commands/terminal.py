@@ -26,6 +26,25 @@ class Side(StrEnum):
     right = "right"
 
 
+class Place(StrEnum):
+    local = "local"
+    slurm = "slurm"
+
+
+OnOption = Annotated[Place, typer.Option("--on", help="Where to run. See 'myotome cluster'.")]
+
+
+def run_on(place: Place, step: str, project: Path, **arguments: Any) -> Outcome:
+    """Run a project's step, named as in "train.train", here or on the cluster."""
+    if place == Place.slurm:
+        from myotome.workflow.cluster import steps
+
+        return run(steps.run, project, step, arguments)
+    from myotome.workflow.runner import step_named
+
+    return run(step_named(step), project, **arguments)
+
+
 def run(step: Callable[..., Outcome], *arguments: Any, **options: Any) -> Outcome:
     """Run a step with its progress shown, print how it ended, and exit with 1 if any case failed."""
     with _shown() as progress, _stoppable(progress):

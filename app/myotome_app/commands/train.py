@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from myotome.errors import MyotomeError
-from myotome_app.commands.terminal import ProjectArgument, run
+from myotome_app.commands.terminal import OnOption, Place, ProjectArgument, run, run_on
 
 app = typer.Typer()
 
@@ -42,17 +42,17 @@ def train(
     ] = None,
     winner: Annotated[bool, typer.Option("--winner", help="Use the last search's best settings.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last unfinished training.")] = False,
+    on: OnOption = Place.local,
 ) -> None:
     """Train a model on the project's training cases."""
     from myotome.learning.plan import Expert
     from myotome.project import Project
     from myotome.workflow import search_records
-    from myotome.workflow import train as step
 
     if resume:
         if any([recipe != "auto", seed, steps, folds > 1, repeats > 1, base, name, settings, winner]):
             raise MyotomeError("A resumed training keeps its settings: only --minutes goes with --resume.")
-        run(step.resume, project, minutes=minutes)
+        run_on(on, "train.resume", project, minutes=minutes)
         return
     chosen = dict(map(_setting, settings or []))
     if winner:
@@ -60,7 +60,7 @@ def train(
         recipe, chosen = found.recipe, trial.expert.given() | chosen
     effort = {"minutes": minutes, "steps": steps, "folds": folds, "repeats": repeats, "ensemble": ensemble}
     network = {"recipe": recipe, "base": base, "expert": Expert.checked(chosen), "seed": seed}
-    run(step.train, project, **effort, **network, name=name, device=device)
+    run_on(on, "train.train", project, **effort, **network, name=name, device=device)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -79,12 +79,12 @@ def search(
     seed: Seed = 0,
     resume: Annotated[bool, typer.Option("--resume", help="Add trials to the last search.")] = False,
     device: Device = "auto",
+    on: OnOption = Place.local,
 ) -> None:
     """Search the ACL paper's table of network settings. Then: train --winner."""
-    from myotome.workflow import search as step
-
-    run(
-        step.search,
+    run_on(
+        on,
+        "search.search",
         project,
         recipe=recipe,
         minutes=minutes,

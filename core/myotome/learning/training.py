@@ -104,7 +104,7 @@ class Trainer:
         """
         state = self.state
         start = limit.clock()
-        due = start + _CHECKPOINT_EVERY_S
+        due = start + _CHECKPOINT_EVERY_S / 6
         done_before, seconds_before = state.done, state.seconds
         self._fit_batch_in(limit, progress)
         longest = 0.0

@@ -47,35 +47,43 @@ def refine(
     if reason := methods.unavailable(method):
         raise MyotomeError(reason)
 
-    def parents(case: Case) -> list[Result]:
-        found = project.results.of(case)
-        if results:
-            return [result for result in found if result.name in results]
-        return [result for result in found if result.kind in ("prediction", "import")][-1:]
-
     def work(case: Case) -> list[Result]:
         notes = progress.notes(case.name)
         if method == _ATLAS:
             return [segment_by_atlas(project, case, notes)]
-        if not parents(case):
+        if not (parents := _parents(project, case, results)):
             raise MyotomeError("It has no prediction or imported mask to refine. Segment it first.")
-        return [refine_result(project, case, result, method, notes) for result in parents(case)]
+        return [refine_result(project, case, result, method, notes) for result in parents]
 
-    everyone = project.cases.all()
-    if cases:
-        chosen = project.cases.named(cases)
-    elif method == _ATLAS:
-        chosen = splits.for_segmenting(everyone)
-    else:
-        chosen = [case for case in everyone if case.status != "excluded" and parents(case)]
-    if not chosen:
-        raise MyotomeError("There is nothing to refine. Segment some scans, or import masks, first.")
+    chosen = cases_for(project, method, cases, results)
     size = max(case.grid.size for case in chosen) * BYTES_A_VOXEL
     done, failures = for_each(
         {case.name: case for case in chosen}, work, progress, "Refining", bytes_each=size
     )
     made = {name: found[-1].id for name, found in done.items()}
     return Outcome(f"Refined {count(len(done), 'case')} with {method}.", failures, {"results": made})
+
+
+def cases_for(
+    project: Project, method: str, names: list[str] | None, results: list[str] | None
+) -> list[Case]:
+    everyone = project.cases.all()
+    if names:
+        chosen = project.cases.named(names)
+    elif method == _ATLAS:
+        chosen = splits.for_segmenting(everyone)
+    else:
+        chosen = [case for case in everyone if case.status != "excluded" and _parents(project, case, results)]
+    if not chosen:
+        raise MyotomeError("There is nothing to refine. Segment some scans, or import masks, first.")
+    return chosen
+
+
+def _parents(project: Project, case: Case, names: list[str] | None) -> list[Result]:
+    found = project.results.of(case)
+    if names:
+        return [result for result in found if result.name in names]
+    return [result for result in found if result.kind in ("prediction", "import")][-1:]
 
 
 def refine_result(

@@ -12,10 +12,9 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TextIO, get_type_hints
-
-from pydantic import TypeAdapter
 
 from myotome.errors import Cancelled, MyotomeError, describe
 from myotome.progress import Progress
@@ -23,10 +22,16 @@ from myotome.workflow import gpu_builds
 from myotome.workflow.outcome import Outcome
 
 
+def step_named(step: str) -> Callable[..., Outcome]:
+    module, _, name = step.rpartition(".")
+    return getattr(importlib.import_module(f"myotome.workflow.{module}"), name)
+
+
 def run_step(step: str, arguments: dict[str, Any], progress: Progress) -> Outcome:
     """Call a step with arguments read from JSON, which are converted to the types that it declares."""
-    module, _, name = step.rpartition(".")
-    function = getattr(importlib.import_module(f"myotome.workflow.{module}"), name)
+    from pydantic import TypeAdapter
+
+    function = step_named(step)
     hints = get_type_hints(function)
     typed = {
         key: value if key == "project" else TypeAdapter(hints[key]).validate_python(value)

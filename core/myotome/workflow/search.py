@@ -4,7 +4,7 @@ import time
 from itertools import count as numbers
 from pathlib import Path
 
-from myotome.errors import Cancelled, MyotomeError, unknown_choice
+from myotome.errors import MyotomeError, unknown_choice
 from myotome.files import remove
 from myotome.learning import device as devices
 from myotome.learning import search_space
@@ -15,7 +15,7 @@ from myotome.learning.training import Limit, Trainer
 from myotome.learning.unet import gflop
 from myotome.progress import SILENT, Progress
 from myotome.project import Project, store
-from myotome.text import count, duration
+from myotome.text import duration
 from myotome.workflow import search_records as records
 from myotome.workflow import splits
 from myotome.workflow.outcome import Outcome
@@ -41,12 +41,13 @@ def search(
     seed: int = 0,
     resume: bool = False,
     device: str = "auto",
+    plan_only: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
     """Try settings from the ACL paper's Table 1 on a recipe's view of the scans, for `minutes`.
 
     The time is divided into `trials` shares; what pruning saves goes to further trials. `resume` adds
-    trials to the newest search instead.
+    trials to the newest search instead. `plan_only` leaves the trials for `run_trial`.
     """
     started = start_time()
     project = Project.open(project)
@@ -60,6 +61,8 @@ def search(
     else:
         data = TrainingData(project)
         found = _begin(project, data, recipe, minutes * 60 / trials, seed, device, progress)
+    if plan_only:
+        return Outcome("Planned the search.", data={"search": found.id})
     end = started + minutes * 60 - 1
 
     with claimed(records.folder(project, found)):
@@ -74,16 +77,9 @@ def search(
             taken = {trial.number for trial in records.trials(project, found)}
             _run_trial(project, found, max(taken, default=0) + 1, data, progress.part(*span))
 
-    done = records.trials(project, found)
-    if not (best := search_space.best(done)):
-        if progress.stop_requested:
-            raise Cancelled
-        raise MyotomeError("No trial finished. Allow more minutes, or fewer trials.")
-    chosen = ", ".join(f"{name} {value}" for name, value in best.values.items())
-    return Outcome(
-        f"Best of {count(len(done), 'trial')}: number {best.number}, Dice {best.dice:.3f} ({chosen}).",
-        data={"search": found.id, "recipe": found.recipe, "expert": best.expert.given()},
-    )
+    if not search_space.best(records.trials(project, found)):
+        progress.check()
+    return records.outcome(project, found)
 
 
 def run_trial(
@@ -91,7 +87,7 @@ def run_trial(
 ) -> Outcome:
     """Propose and run one trial of a search. Several may run at once, under different numbers."""
     project = Project.open(project)
-    found = store.load(Search, records.folder(project, search) / records.RECORD)
+    found = records.load(project, search)
     data = TrainingData(project, found.channels)
     data.require_unchanged(found.inputs, "Start a new search.")
     trial = _run_trial(project, found, number, data, progress)

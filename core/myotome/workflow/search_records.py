@@ -11,6 +11,8 @@ from myotome.learning.plan import Recipe
 from myotome.learning.search_space import Trial
 from myotome.project import Project, store
 from myotome.project.records import FileName, now
+from myotome.text import count
+from myotome.workflow.outcome import Outcome
 
 RECORD = "search.json"
 DEFAULT_MINUTES = 60.0
@@ -36,6 +38,10 @@ def folder(project: Project, search: Search | str) -> Path:
     return project.root / "searches" / (search if isinstance(search, str) else search.id)
 
 
+def load(project: Project, search_id: str) -> Search:
+    return store.load(Search, folder(project, search_id) / RECORD)
+
+
 def newest(project: Project) -> Search | None:
     searches = store.load_all(Search, project.root / "searches", RECORD)
     return max(searches, key=lambda search: search.created, default=None)
@@ -48,6 +54,17 @@ def trial_file(project: Project, search: Search, number: int) -> Path:
 def trials(project: Project, search: Search) -> list[Trial]:
     found = [store.load(Trial, file) for file in folder(project, search).glob("trial-*.json")]
     return sorted(found, key=lambda trial: trial.number)
+
+
+def outcome(project: Project, search: Search) -> Outcome:
+    done = trials(project, search)
+    if not (best := search_space.best(done)):
+        raise MyotomeError("No trial finished. Allow more minutes, or fewer trials.")
+    chosen = ", ".join(f"{name} {value}" for name, value in best.values.items())
+    return Outcome(
+        f"Best of {count(len(done), 'trial')}: number {best.number}, Dice {best.dice:.3f} ({chosen}).",
+        data={"search": search.id, "recipe": search.recipe, "expert": best.expert.given()},
+    )
 
 
 def winner(project: Project) -> tuple[Search, Trial]:

@@ -29,7 +29,7 @@ MODEL_FILE = "shapes.safetensors"
 
 _ENDING = ".nii.gz"
 _LEAST_SECONDS = 0.8
-_ON_DEMAND_SECONDS = 30.0
+ON_DEMAND_SECONDS = 30.0
 # A short training run may have had time for fewer limbs than this. The project's own model is then better.
 _ENOUGH_SAMPLES = 4
 
@@ -280,16 +280,17 @@ def existing(project: Project, model_id: str | None) -> Shapes | None:
 def for_refining(project: Project, model_id: str | None, progress: Progress = SILENT) -> Shapes | None:
     """As `existing`, but the project's own model is built first where no other is good enough."""
     with _building:
-        found = existing(project, model_id)
-        samples = max(shape.quality.samples for shape in found.model.shapes) if found else 0
-        if (
-            samples < min(len(source_digests(project)), _ENOUGH_SAMPLES)
-            and not current(project)
-            and not project.read_only
-        ):
-            build_shapes(project, seconds=_ON_DEMAND_SECONDS, progress=progress)
-            found = existing(project, model_id)
-    return found
+        if are_wanting(project, model_id):
+            build_shapes(project, seconds=ON_DEMAND_SECONDS, progress=progress)
+        return existing(project, model_id)
+
+
+def are_wanting(project: Project, model_id: str | None) -> bool:
+    """Whether the project could build better shape models than the few that there are."""
+    found = existing(project, model_id)
+    samples = max(shape.quality.samples for shape in found.model.shapes) if found else 0
+    too_few = samples < _ENOUGH_SAMPLES and samples < len(source_digests(project))
+    return too_few and not current(project) and not project.read_only
 
 
 def _named_as_now(project: Project, shapes: Shapes) -> Shapes:

@@ -45,13 +45,14 @@ def train(
     name: str = "",
     device: str = "auto",
     expert: Expert | None = None,
+    plan_only: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
     """Add a model, whose id is `Outcome.data["model"]`. `minutes` bounds all of the work.
 
     With `steps`, the same seed gives the same model. `folds` cross-validates by subject and makes the
     folds' networks one model. `repeats` gives a model for each seed, or one `ensemble` of them all.
-    `base` names a model to fine-tune, whose recipe is then used.
+    `base` names a model to fine-tune, whose recipe is then used. `plan_only` leaves the run for `resume`.
     """
     started = start_time()
     project = Project.open(project)
@@ -76,6 +77,8 @@ def train(
     for case, oddity in odd_numbering(project).items():
         progress.note(f"{case}: {oddity}")
     run = begin_run(project, settings, data, progress, started)
+    if plan_only:
+        return Outcome(f"Planned {count(len(run.members), 'network')}.", data={"run": run.id})
     return _work_on(project, run, data, settings.minutes and settings.minutes * 60, started, progress)
 
 
