@@ -12,7 +12,7 @@ from installer.stages import delete
 
 NAME = "Third-party licences.txt"
 
-_INTRODUCTION = """Myotome is under the MIT licence. It comes with the software below, each under its own terms.
+_INTRODUCTION = """Myotome is under the MIT licence. Each part below that it comes with has its own terms.
 
 Qt, PySide6 and the other LGPL libraries are unchanged, separate files that you may replace.
 Their sources are at https://download.qt.io and on each library's page at https://pypi.org.

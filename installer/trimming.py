@@ -7,7 +7,8 @@ from installer.stages import delete, output
 
 _PYTHON = """
     **/__pycache__ include share man libs Scripts Tools etc conda-meta **/*.pdb **/*.a **/*.lib **/*.o
-    compiler_compat lib/python3.1 lib/pkgconfig lib/cmake lib/engines-3 lib/ossl-modules lib/libpython* lib/python*/config-*
+    compiler_compat lib/python3.1 lib/pkgconfig lib/cmake lib/engines-3 lib/ossl-modules
+    lib/libpython* lib/python*/config-*
     **/lib-dynload/readline* **/lib-dynload/_curses* **/lib-dynload/nis* **/_tkinter* **/_test*.pyd
     **/lib-dynload/_test* **/xxlimited* api-ms-win-* vcamp140.dll vccorlib140.dll DLLs/*.ico
 """
@@ -15,7 +16,8 @@ _STANDARD_LIBRARY = "test idlelib tkinter turtledemo turtle.py ensurepip lib2to3
 _LIBRARIES = """
     **/tests **/*.lib **/*.a **/*.pxd **/*.pyx share *.pth
     torch/include torch/share torch/test torch/bin/[!t]* torch/bin/t[!o]*
-    torch/testing/_internal/py312_* torch/lib/*test*.so torch/lib/libbackend_with_compiler.so numpy/_core/include
+    torch/testing/_internal/py312_* torch/lib/*test*.so torch/lib/libbackend_with_compiler.so
+    numpy/_core/include
     skimage/data/*.png skimage/data/*.jpg skimage/data/*.np[yz] skimage/data/*.tif skimage/data/*.gif
     statsmodels/datasets/**/*.csv pydicom/data/test_files pydicom/data/charset_files
     matplotlib/mpl-data/sample_data pyqtgraph/examples pyvista/examples/*.vt? pyvista/examples/*.ply

@@ -63,7 +63,8 @@ def write_amira(path, labels, encoding, names=("Exterior", "Rectus_femoris", "Sa
     header = (
         f"# AmiraMesh BINARY-LITTLE-ENDIAN 2.1\n\ndefine Lattice {' '.join(map(str, flipped.grid.shape))}\n\n"
         f"Parameters {{\n Materials {{\n{materials} }}\n BoundingBox {' '.join(map(str, ends.T.flat))},\n"
-        f' CoordType "uniform"\n}}\n\nLattice {{ byte Labels }} @1{encoding and f"({encoding},{len(data)})"}\n\n@1\n'
+        f' CoordType "uniform"\n}}\n\nLattice {{ byte Labels '
+        f"}} @1{encoding and f'({encoding},{len(data)})'}\n\n@1\n"
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(header.encode() + data + b"\n")

@@ -1,10 +1,13 @@
 """What this computer offers, and running independent work on its cores."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,9 +28,33 @@ def free_memory() -> int:
     return psutil.virtual_memory().available
 
 
-def worker_pool(workers: int) -> ThreadPoolExecutor:
-    """Threads suffice because NumPy, SciPy and zlib release the interpreter lock."""
-    return ThreadPoolExecutor(workers, initializer=lambda: setattr(_thread, "is_worker", True))
+@contextmanager
+def worker_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads suffice because NumPy, SciPy and zlib release the interpreter lock.
+
+    Each worker keeps the libraries that it calls to one thread, so that there are never more than cores.
+    """
+    libraries = _threaded_libraries(len(sys.modules))
+
+    def begin() -> None:
+        _thread.is_worker = True
+        # OpenMP's limit is a thread's own, and BLAS's the whole process's.
+        libraries.select(user_api="openmp").limit(limits=1)
+
+    with libraries.select(user_api="blas").limit(limits=1):
+        pool = ThreadPoolExecutor(workers, initializer=begin)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@lru_cache(maxsize=1)
+def _threaded_libraries(_modules: int) -> Any:
+    """Looking for them is slow, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -36,8 +63,5 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     workers = min(cores(), len(listed))
     if workers <= 1:
         return [work(item) for item in listed]
-    pool = worker_pool(workers)
-    try:
+    with worker_pool(workers) as pool:
         return list(pool.map(work, listed))
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -15,7 +15,7 @@ from installer.stages import Cache, output, run
 
 HOME = "/home/user"
 USER = 1000
-PATIENCE_S = 1800
+PATIENCE_S = 600
 
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # Everything that is started inside, and every mount, ends with this process.
@@ -80,6 +80,27 @@ class System:
         search = ["xdotool", "search", "--onlyvisible", "--name", title]
         return subprocess.run(search, env=self._screen, capture_output=True, text=True).stdout.split()
 
+    def press(self, title: str, keys: str) -> None:
+        """Wait for a window, and type into it."""
+        eventually(lambda: self.windows(title), f"a window '{title}' is open")
+        time.sleep(3)
+        window = self.windows(title)[-1]
+        run(
+            "xdotool",
+            "mousemove",
+            "--window",
+            window,
+            5,
+            5,
+            "windowfocus",
+            window,
+            "sleep",
+            1,
+            "key",
+            keys,
+            env=self._screen,
+        )
+
     def photograph(self, name: str) -> None:
         grab = "import sys, PIL.ImageGrab; PIL.ImageGrab.grab().save(sys.argv[1])"
         run(tool_python(self.cache), "-c", grab, self.pictures / f"{name}.png", env=self._screen)
@@ -94,7 +115,17 @@ def fresh_system(cache: Cache, pictures: Path, suite: str, *packages: str) -> It
     def make(folder: Path) -> None:
         run("debootstrap", "--variant=minbase", suite, folder, stdout=subprocess.DEVNULL)
         run("chroot", folder, "useradd", "--create-home", f"--uid={USER}", "user")
-        run("chroot", folder, "apt-get", "-qq", "install", "--no-install-recommends", *packages)
+        run("chroot", folder, "apt-get", "-qq", "update")
+        run(
+            "chroot",
+            folder,
+            "apt-get",
+            "-qq",
+            "install",
+            "--no-install-recommends",
+            *packages,
+            stdout=subprocess.DEVNULL,
+        )
 
     if os.geteuid() != 0:
         sys.exit("The checks need root, to set up a Debian of their own.")

@@ -4,10 +4,10 @@ NSIS cannot do this safely, because it cuts long strings short.
 """
 
 import sys
+import winreg
 from pathlib import Path
 
 assert sys.platform == "win32"
-import winreg
 
 folder = str(Path(sys.prefix).parent / "bin")
 with winreg.CreateKey(winreg.HKEY_CURRENT_USER, "Environment") as key:

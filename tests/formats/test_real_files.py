@@ -1,4 +1,6 @@
-"""Public files from scanners and other programs, against other libraries or the answers that come with them."""
+"""Public files from scanners and other programs, against other libraries or the answers that come
+with them.
+"""
 
 import nibabel
 import nrrd

@@ -15,8 +15,10 @@ from myotome.workflow.case_edits import edit_case
 from myotome.workflow.segment import segment
 
 CONTRACT = {
-    "metrics": "case subject split structure label method dice precision sensitivity rve_percent hd_mm hd95_mm assd_mm status",
-    "measurements": "case subject structure label side method volume_ml length_mm mean_csa_mm2 max_csa_mm2 median_signal_z cut_off",
+    "metrics": "case subject split structure label method dice precision sensitivity "
+    "rve_percent hd_mm hd95_mm assd_mm status",
+    "measurements": "case subject structure label side method volume_ml length_mm mean_csa_mm2 "
+    "max_csa_mm2 median_signal_z cut_off",
     "statistics": "metric structure label method_a method_b test n statistic p p_adjusted",
 }
 

@@ -63,8 +63,11 @@ class Driver:
     def choose(self, box, text):
         """Pick an entry of a drop-down list with the keyboard."""
         assert box.isVisible() and box.isEnabled() and box.findText(text) >= 0, text
-        while steps := box.findText(text) - box.currentIndex():
+        box.setFocus()
+        steps = box.findText(text) - box.currentIndex()
+        for _ in range(abs(steps)):
             self.qtbot.keyClick(box, Qt.Key.Key_Down if steps > 0 else Qt.Key.Key_Up)
+        assert box.currentText() == text
 
     def click_row(self, table, row, **options):
         cell = table.visualRect(table.model().index(row, 0))

@@ -92,7 +92,7 @@ def test_cases_and_structures_are_renamed_removed_and_restored(user, study, answ
     trash.reject()
     structures = user.menu("Structures…", StructuresDialog)
     user.click_row(structures.table, 1)
-    answer(text="VL")
+    answer(name="VL")
     user.click(structures.rename)
     user.until(lambda: study.structures[1].name == "VL")
     structures.reject()

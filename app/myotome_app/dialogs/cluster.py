@@ -49,7 +49,8 @@ class ClusterDialog(QDialog):
         self.save.block(session.why_locked)
         about = (
             why_not
-            or "Training, searches, segmenting, refining and exports then run as job arrays. The project must lie on a drive that the nodes share."
+            or "Training, searches, segmenting, refining and exports then run as job arrays. The "
+            "project must lie on a drive that the nodes share."
         )
         settings = Card(
             "", self.use, label(about, "warning" if why_not else "muted", wrap=True), fields, None, self.save

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QImage, QTextCursor, QTextTable
+from PySide6.QtGui import QColor, QImage, QTextCursor, QTextTable
 from PySide6.QtWidgets import QLineEdit, QTextBrowser, QWidget
 
 from myotome_app import theme
@@ -60,7 +60,7 @@ class ManualWindow(QWidget):
                 style = frame.format()
                 style.setCellPadding(5)
                 style.setBorderCollapse(True)
-                style.setBorderBrush(theme.current.colors.border)
+                style.setBorderBrush(QColor(theme.current.colors.border))
                 frame.setFormat(style)
 
     def _find(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QColorDialog, QDialog, QInputDialog, QWidget
+from PySide6.QtWidgets import QColorDialog, QDialog, QWidget
 
 from myotome.imaging import Structure
 from myotome.project.presets import load_preset
@@ -55,8 +55,7 @@ class StructuresDialog(QDialog):
         structure = self.table.selected[0]
         usual = load_preset(self._session.snapshot.study.preset).structures
         names = [structure.name, *(name for name in usual if name != structure.name)]
-        name, accepted = QInputDialog.getItem(self, "Rename", f"Name of value {structure.label}", names)
-        if accepted:
+        if (name := ask.name(self, "Rename", f"Name of value {structure.label}", names)) is not None:
             self._store(replace(structure, name=name.strip()))
 
     def _recolor(self) -> None:

@@ -55,7 +55,7 @@ class Projection:
     @cached_property
     def bounds(self) -> np.ndarray:
         """The slice's top left and bottom right corners on the screen."""
-        return self.to_screen([np.subtract(self.state.grid.shape, 0.5), [-0.5] * 3])
+        return self.to_screen(np.subtract([self.state.grid.shape, (0, 0, 0)], 0.5))
 
     def lookup(self, direction: int) -> tuple[int, np.ndarray]:
         """The first pixel column (0) or row (1) on the slice, and the plane's column or row under each."""

@@ -34,7 +34,7 @@ class SliceViews(QWidget):
     def __init__(self, editor: Editor) -> None:
         super().__init__()
         self._state = editor.state
-        self.tools = {kind: kind(editor) for kind in TOOLS}
+        self.tools: dict[type[Tool], Tool] = {kind: kind(editor) for kind in TOOLS}
         self.tool: Tool = self.tools[TOOLS[0]]
         self.axis = self._large = 2
         self._alone = False

@@ -150,7 +150,8 @@ class Overlay:
         found: list[tuple[float, int, Solid, int]] = []
         for label, both in zip(wanted, parallel_map(self.distances, wanted), strict=True):
             found += [
-                (each.max(), label, solid, each.argmax()) for solid, each in zip(solids, both, strict=False)
+                (each.max(), label, solid, int(each.argmax()))
+                for solid, each in zip(solids, both, strict=False)
             ]
             if not both:
                 found += [(np.inf, label, solid, -1) for solid in solids if solid.present([label])]

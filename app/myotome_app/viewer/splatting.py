@@ -40,7 +40,7 @@ class Splats:
         shown = shown[order]
         shaded = np.full((len(shown), 4), 255, np.uint8)
         light = np.where(
-            self._unlit[shown], depth[order] / 255, np.abs(self._normals @ camera.axes[2])[shown]
+            np.asarray(self._unlit)[shown], depth[order] / 255, np.abs(self._normals @ camera.axes[2])[shown]
         )
         shaded[:, :3] = self._colors[shown] * (0.5 + 0.5 * light[:, None])
         corner = y[shown].astype(np.intp) * width + x[shown].astype(np.intp)

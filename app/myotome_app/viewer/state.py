@@ -99,7 +99,7 @@ class ViewState:
     def zoom_by(self, factor: float, about: ArrayLike) -> None:
         """Magnify, keeping the position `about` where it is on the screen."""
         zoom = float(np.clip(self.zoom * factor, 0.5, MOST_ZOOM))
-        self.set(zoom=zoom, centre=tuple(about + np.subtract(self.centre, about) * self.zoom / zoom))
+        self.set(zoom=zoom, centre=tuple(np.add(about, np.subtract(self.centre, about) * self.zoom / zoom)))
 
     def pan(self, voxels: ArrayLike) -> None:
         self.set(centre=tuple(np.clip(np.add(self.centre, voxels), 0, np.subtract(self.grid.shape, 1))))

@@ -1,6 +1,7 @@
 """Drawing a 3D scene with OpenGL. Importing this takes a second, so do it in the background."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyvista
@@ -17,13 +18,13 @@ def actors(panels: Sequence[Panel]) -> list[list[vtkActor]]:
 
 
 def _actor(layer: Layer) -> vtkActor:
-    points = layer.points.astype(np.float32)
+    points: Any = layer.points.astype(np.float32)
     if layer.faces is None:
         data = pyvista.PolyData(points)
     else:
         data = pyvista.PolyData.from_regular_faces(points, layer.faces, deep=True)
     if layer.normals is not None:
-        data.point_data.active_normals = layer.normals.astype(np.float32)
+        data.point_data.active_normals = np.asarray(layer.normals, points.dtype)
     if layer.colors is not None:
         data.point_data["colors"] = layer.colors
     mapper = vtkPolyDataMapper()

@@ -24,6 +24,11 @@ def text(parent: QWidget, title: str, prompt: str, current: str = "") -> str | N
     return answer if accepted else None
 
 
+def name(parent: QWidget, title: str, prompt: str, suggestions: list[str]) -> str | None:
+    answer, accepted = QInputDialog.getItem(parent, title, prompt, suggestions)
+    return answer if accepted else None
+
+
 def folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
     return _first([QFileDialog.getExistingDirectory(parent, title, _start(start))])
 

@@ -132,7 +132,7 @@ class Table(QTableView):
     @property
     def selected(self) -> list[Any]:
         spans = self.selectionModel().selection()
-        chosen = {at for span in spans for at in range(span.top(), span.bottom() + 1)}
+        chosen = {at for span in spans.toList() for at in range(span.top(), span.bottom() + 1)}
         return [self.rows[at] for at in sorted(chosen)]
 
     def text(self, row: int, title: str) -> str:

@@ -161,7 +161,9 @@ def without_islands(voxels: Voxels) -> Voxels:
 
 def unknown_slices(known: np.ndarray | None) -> list[np.ndarray]:
     """For each axis, true on the slices that nobody labelled."""
-    return [] if known is None else [~known.any(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    return (
+        [] if known is None else [np.asarray(~known.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    )
 
 
 def is_partly_labelled(voxels: Voxels, unknown: list[np.ndarray]) -> bool:

@@ -25,7 +25,9 @@ class Limbs:
     @classmethod
     def of(cls, labels: LabelMap, side: Side = "") -> "Limbs":
         """`side` is that of a single limb, where it is known. A side in a structure's name comes first."""
-        named = {structure.label: structure.side for structure in labels.structures if structure.side}
+        named: dict[int, Side] = {
+            structure.label: structure.side for structure in labels.structures if structure.side
+        }
         midline = None if side else find_midline(labels)
         if midline is None:
             return cls(named, side=side)
@@ -41,7 +43,9 @@ class Limbs:
         return cls((one_sided if own_values else {}) | named, midline)
 
     def parts(self, grid: Grid, labels: list[int]) -> Iterator[tuple[np.ndarray | None, dict[int, Side]]]:
-        """Regions of the grid (None for all of it), each with the structures to take from it and their side."""
+        """Regions of the grid (None for all of it), each with the structures to take from it and
+        their side.
+        """
         shared = [label for label in labels if label not in self.fixed and self.midline]
         if whole := {label: self.fixed.get(label, self.side) for label in labels if label not in shared}:
             yield None, whole

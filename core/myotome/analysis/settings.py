@@ -1,6 +1,6 @@
 """What the user may choose about an evaluation. The defaults need no decision."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any, Literal
 
@@ -73,7 +73,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Settings":
-        return cls(**data | {"slab": data.get("slab") and Slab(**data["slab"])})
+        return replace(cls(**data), slab=Slab(**data["slab"]) if data.get("slab") else None)
 
     def analyses(self, structure: Structure) -> bool:
         return not self.structures or any(is_called(structure, name) for name in self.structures)

@@ -159,7 +159,7 @@ def tukey(table: np.ndarray) -> dict[tuple[int, int], Row]:
 def range_tail(q: float, k: int, free: float) -> float:
     """The studentized range's upper tail, on a fixed grid: SciPy's adaptive integral is 30 times slower."""
     ends = special.chdtri(free, [1 - 1e-15, 1e-15]) / free
-    logs = np.linspace(*np.log(ends) / 2, 120)
+    logs = np.linspace(np.log(ends[0]), np.log(ends[1]), 120) / 2
     density = np.exp(free * (logs - np.expm1(2 * logs) / 2))
     z = np.linspace(-7, 12, 77)
     below = special.ndtr(z)

@@ -32,7 +32,7 @@ def between_slices(labels: LabelMap, label: int, axis: int) -> Patch:
         slices, result = np.moveaxis(limb, axis, 0), np.moveaxis(filled, axis, 0)
         for low, high in pairwise(np.flatnonzero(slices.any(axis=(1, 2)))):
             if high - low > 1:
-                result[low + 1 : high] |= _morph(slices[low], slices[high], high - low, spacing)
+                result[low + 1 : high] |= _morph(slices[low], slices[high], int(high - low), spacing)
     if not filled.any():
         raise MyotomeError("This structure has no empty slice between two drawn ones in this view.")
     return Patch(box, filled)

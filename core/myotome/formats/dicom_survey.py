@@ -168,7 +168,7 @@ def _visits(session: list[_Volume]) -> list[list[_Volume]]:
     ]
     if session[0].first.series.study and len(set(series)) == len(series):
         return [session]
-    parents = defaultdict(list)
+    parents: dict[Path, list[_Volume]] = defaultdict(list)
     for folder, volumes in folders.items():
         parents[folder.parent] += volumes
     if len(parents) == 1:

@@ -1,7 +1,7 @@
 """What every format's reader returns, and the limits and errors that they share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedIOBase
@@ -147,7 +147,7 @@ def write_voxels(
                 stream.write(chunk)
 
 
-def hex_color(fractions: Sequence[float]) -> str:
+def hex_color(fractions: Iterable[float | str]) -> str:
     red, green, blue = (round(255 * min(max(float(part), 0), 1)) for part in fractions)
     return f"#{red:02x}{green:02x}{blue:02x}"
 

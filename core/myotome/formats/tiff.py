@@ -45,7 +45,7 @@ def _shape(file: Path) -> tuple[int, ...]:
         described = (tiff.imagej_metadata or {}).get("images", 0)
         last = tiff.pages[-1]
         ends = [*(np.add(last.dataoffsets, last.databytecounts)), 0]
-        tiff.filehandle.seek(tiff.pages.next_page_offset)
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         following = tiff.filehandle.read(tiff.tiff.offsetsize)
         if max(ends) > tiff.filehandle.size or any(following) or described > np.prod(outer or slices):
             raise truncated(file)

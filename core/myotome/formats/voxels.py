@@ -59,7 +59,7 @@ def _is_grey(values: np.ndarray) -> bool:
     if distinct <= _FEW_VALUES:
         return False
     changes = [np.count_nonzero(np.diff(sample, axis=axis)) for axis in (1, 2) if sample.shape[axis] > 1]
-    return distinct > 2000 or min(changes, default=0) > 0.55 * np.count_nonzero(sample)
+    return bool(distinct > 2000 or min(changes, default=0) > 0.55 * np.count_nonzero(sample))
 
 
 def _not_labels(path: Path, cause: str) -> MyotomeError:

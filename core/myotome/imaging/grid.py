@@ -33,7 +33,7 @@ class Grid:
     def regular(cls, shape: tuple[int, ...], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0) -> "Grid":
         """A grid whose axes run along the world's."""
         affine = np.eye(4)
-        affine[:3, :3] *= spacing
+        affine[:3, :3] *= np.asarray(spacing)
         affine[:3, 3] = origin
         return cls(shape, affine)
 

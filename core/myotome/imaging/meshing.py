@@ -43,7 +43,7 @@ def mask_mesh(mask: np.ndarray, grid: Grid) -> Mesh:
     padded = np.zeros(np.add(mask.shape, 2), np.uint8, order="F")
     padded[1:-1, 1:-1, 1:-1] = mask
     image = vtkImageData()
-    image.SetDimensions(*padded.shape)
+    image.SetDimensions(list(padded.shape))
     image.GetPointData().SetScalars(numpy_to_vtk(padded.ravel(order="F")))
 
     contour = vtkFlyingEdges3D()

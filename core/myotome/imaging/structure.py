@@ -58,7 +58,7 @@ def name_key(name: str) -> str:
 def mirror_pairs(structures: Iterable[Structure]) -> dict[int, int]:
     """For each structure whose twin on the other side exists, the twin's label."""
     sided = {(structure.base_name, structure.side): structure.label for structure in structures}
-    pairs = {}
+    pairs: dict[int, int] = {}
     for (base, side), label in sided.items():
         if side == "left" and (twin := sided.get((base, "right"))):
             pairs |= {label: twin, twin: label}

@@ -18,14 +18,14 @@ from myotome.learning.views import along
 # Standard deviations at strength 1.
 _TURN = 0.17
 _SIZE = 0.15
-_STRETCH = 0.08
-_BEND = 0.035
+_STRETCH = 0.045
+_BEND = 0.042
 _BEND_KNOTS = 5
-_BIAS = 0.2
-_GAIN = 0.15
+_BIAS = 0.11
+_GAIN = 0.09
 _GAMMA = 0.2
 _NOISE = 0.03
-_TISSUE_SHARE = 0.5
+_TISSUE_SHARE = 0.75
 
 
 @dataclass
@@ -112,8 +112,8 @@ def _vary_tissue(
     sizes = weight @ members
     means = (middle * weight) @ members / sizes.clamp_min(1)
 
-    donors = random.integers(classes, size=(count, 1, classes)) * (random.random((count, 1, classes)) < 0.5)
-    donors = torch.as_tensor(donors, device=device)
+    drawn = random.integers(classes, size=(count, 1, classes)) * (random.random((count, 1, classes)) < 0.5)
+    donors = torch.as_tensor(drawn, device=device)
     amount = random.random((count, 1, classes)) * (
         random.random((count, 1, classes)) < _TISSUE_SHARE * strength
     )

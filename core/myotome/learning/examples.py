@@ -70,7 +70,7 @@ def prepare(scan: LabelledScan, plan: Plan) -> tuple[list[Example], bool]:
             table[twins] = np.arange(1, plan.classes)
         table[values] = np.arange(1, plan.classes) * covered[1:]
         part = view.of(labels.data)
-        inside += np.count_nonzero(part)
+        inside += int(np.count_nonzero(part))
         classes = table[_nearest(part, view.shape)]
         if scan.coverage.slices is not None:
             classes[~_nearest(view.of(known), view.shape)] = UNKNOWN

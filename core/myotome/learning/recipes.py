@@ -117,7 +117,9 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
     # The thinner structures decide how coarse the grid may be; more time buys a finer one.
     chords = [np.min(chord[order][-dims:]) for chord in survey.typical("chords").values()]
     thickness = float(np.percentile(chords, 25))
-    voxels = (80**2 if dims == 2 else 32 * 40 * 32) * np.clip(effort, 0.5, 400) ** 0.5
+    # From 0 with 60 subjects to 1 with two. Few subjects teach little detail, and need much variation.
+    scarce = float(np.clip(np.log(60 / survey.subjects) / np.log(30), 0, 1))
+    voxels = ((80 - 24 * scarce) ** 2 if dims == 2 else 32 * 40 * 32) * np.clip(effort, 0.5, 400) ** 0.5
     fitting = (prod(spread) / voxels) ** (1 / dims)
     spacing = np.maximum(own[-dims:], np.clip(fitting, thickness / 8 / max(effort, 1) ** 0.2, thickness / 3))
     if expert.spacing_mm:
@@ -131,7 +133,8 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
     network = Architecture(dims=dims, filters=filters, compact=True)
     patch = (np.maximum(np.rint(sides / network.multiple), 2) * network.multiple).astype(int).tolist()
 
-    scarce = float(np.clip(np.log(60 / survey.subjects) / np.log(30), 0, 1))
+    # Slices that lie as far apart as the structures are thick mislead more than they help.
+    neighbours = dims == 2 and shape[0] >= 3 and own[0] < thickness / 2
     fields = {
         "layout": Layout(
             axis=axis,
@@ -139,7 +142,7 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
             body_crop=all(look.inside_body for look in survey.looks),
             limbs=pairs is not None,
             intensity="slice-range" if dims == 2 else "range",
-            neighbour_mm=max(own[0], 2 * spacing[0]) if dims == 2 and shape[0] >= 3 else 0,
+            neighbour_mm=max(own[0], 2 * spacing[0]) if neighbours else 0,
             positions=True,
         ),
         "network": network,
@@ -152,7 +155,10 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
             batch=8 if dims == 2 else 2,
         ),
         "variation": Variation(
-            shape=0.5 + 0.5 * scarce, intensity=0.4 + 0.6 * scarce, tissue=scarce, mirror=mirrored is not None
+            shape=0.5 + 1.3 * scarce**2,
+            intensity=0.4 + 1.1 * scarce,
+            tissue=scarce,
+            mirror=mirrored is not None,
         ),
     }
     if pairs:

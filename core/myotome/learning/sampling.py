@@ -14,7 +14,7 @@ from myotome.learning.views import with_positions
 
 # The share of patches that are centred on a structure; the others fall anywhere.
 _ON_STRUCTURE = 0.6
-_POSITION_NOISE = 0.1
+_POSITION_NOISE = 0.05
 
 
 @dataclass
@@ -45,7 +45,10 @@ class Sampler:
             epoch, at = divmod(step, self.steps_an_epoch)
             order = _shuffled(len(self._slices), self._seed, epoch)
             picked = np.resize(order, len(order) + size)[at * size : (at + 1) * size]
-            spots = [self._spot(*self._slices[index], random) for index in picked]
+            spots = [
+                self._spot(example, at, random)
+                for example, at in map(self._slices.__getitem__, picked.tolist())
+            ]
         else:
             turns = [divmod(step * size + at, len(self._examples)) for at in range(size)]
             picked = np.array([_shuffled(len(self._examples), self._seed, lap)[at] for lap, at in turns])
@@ -135,10 +138,10 @@ class Sampler:
         labels[target] = example.labels[source]
         step = example.view.neighbour_step(self.plan.layout)
         if not step:
-            image[0, :, *target] = example.image[:, *source]
+            image[0, :, target[0], target[1], target[2]] = example.image[:, source[0], source[1], source[2]]
             return
         for seen, at in enumerate(np.clip(corner[0] + np.array([-step, 0, step]), 0, shape[0] - 1)):
-            image[seen, :, 0, *target[1:]] = example.image[:, at, *source[1:]]
+            image[seen, :, 0, target[1], target[2]] = example.image[:, at, source[1], source[2]]
 
 
 def _shuffled(count: int, seed: int, lap: int) -> np.ndarray:

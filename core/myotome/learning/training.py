@@ -25,7 +25,7 @@ _CHECKPOINT_EVERY_S = 30.0
 _POINTS = 60
 _STEPS_A_GLANCE = 60
 # The running average of the weights looks back over about this share of the steps so far.
-_AVERAGED = 0.05
+_AVERAGED = 0.12
 # float16 would round the small gradients of a mean over many voxels to nothing.
 _FLOAT16_SCALE = 1024.0
 

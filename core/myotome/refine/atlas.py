@@ -28,7 +28,9 @@ _LEVELS = ((8, 60), (4, 50), (2, 30), (1, 12))
 
 @dataclass(frozen=True, eq=False)
 class _Vote:
-    """An atlas on the working grid: its labels, where it has any to give, and how unlike the scan it looks."""
+    """An atlas on the working grid: its labels, where it has any to give, and how unlike the scan
+    it looks.
+    """
 
     labels: np.ndarray
     covered: np.ndarray
@@ -203,7 +205,7 @@ def _demons(fixed: Image, moving: Image) -> sitk.Transform:
         demons.SetMaximumUpdateStepLength(
             float(0.7 * level.spacing.min() / np.sqrt(np.mean(level.spacing**2)))
         )
-        start = (
+        start: list[sitk.Image] = (
             []
             if field is None
             else [
@@ -215,7 +217,9 @@ def _demons(fixed: Image, moving: Image) -> sitk.Transform:
 
 
 def _fused(votes: Sequence[_Vote], grid: Grid, like: LabelMap) -> LabelMap:
-    """Each label's share of the weighted votes of the atlases that drew it, interpolated to the scan's voxels."""
+    """Each label's share of the weighted votes of the atlases that drew it, interpolated to the
+    scan's voxels.
+    """
     weights = [vote.covered / (vote.difference + 1e-3) ** 2 for vote in votes]
     maps = [LabelMap(vote.labels, grid) for vote in votes]
     shares = {}
@@ -229,7 +233,7 @@ def _fused(votes: Sequence[_Vote], grid: Grid, like: LabelMap) -> LabelMap:
         share = sum((labels == label) * weight for labels, weight in voters) / (
             sum(weight for _, weight in voters) + 1e-20
         )
-        shares[label] = box, share.astype(np.float32)
+        shares[label] = box, np.asarray(share, np.float32)
 
     background = np.ones(grid.shape, np.float32)
     for box, share in shares.values():

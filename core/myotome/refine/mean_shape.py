@@ -27,7 +27,7 @@ def refine(evidence: Evidence, progress: Progress) -> Refined:
     placed = recognise(evidence, remarks)
     coarse = opened(labels, settings["opening_mm"])
     kept = labels.data.copy(order="K")
-    parts = []
+    parts: list[Part] = []
     for number, found in enumerate(placed):
         progress.update(number / len(placed), "Registering the mean shapes")
         progress.check()

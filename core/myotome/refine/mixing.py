@@ -13,7 +13,8 @@ def mix(plan: Mapping[int, str], evidence: Evidence, progress: Progress = SILENT
     """Each label as its method leaves it. A voxel that two want stays with the one that had it."""
     labels = evidence.labels
     used = [name for name in (methods.RAW, *methods.METHODS) if name in plan.values()]
-    data, flags = np.zeros_like(labels.data), {}
+    data = np.zeros_like(labels.data)
+    flags: dict[int, list[str]] = {}
     for number, name in enumerate(used):
         share = progress.part(number / len(used), (number + 1) / len(used))
         refined = Refined(labels) if name == methods.RAW else methods.apply(name, evidence, share)

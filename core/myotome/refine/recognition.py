@@ -14,6 +14,7 @@ from myotome.refine.evidence import Evidence, Refined
 from myotome.shape.limbs import Limb, limbs_of
 from myotome.shape.model import ShapeModel
 from myotome.shape.placement import Placement, place
+from myotome.text import listed
 
 # No limb is this many times wider or narrower than the mean of its kind.
 _MOST_SCALE = 2.2
@@ -39,9 +40,8 @@ def recognise(evidence: Evidence, refined: Refined) -> list[Found]:
     assert model is not None
     known = _known(labels, model)
     if labels.labels and not known and not evidence.shapes_vouched:
-        raise _foreign(
-            f"it has {_listed([shape.title for shape in model.shapes])}, and the labels have {_listed([labels.structure(label).name for label in labels.labels])}"
-        )
+        own = listed([labels.structure(label).name for label in labels.labels])
+        raise _foreign(f"it has {listed([shape.title for shape in model.shapes])}, and the labels have {own}")
     for label in labels.labels:
         if label not in known:
             refined.flag(label, "", "not in the shape model, so left as it was.")
@@ -56,7 +56,7 @@ def recognise(evidence: Evidence, refined: Refined) -> list[Found]:
         placements = [placement for group in model.groups if (placement := place(group, limb))]
         return [Found(one, keys, {key: values[key] for key in one.shapes}) for one in placements]
 
-    found = [one for listed in parallel_map(on, limbs_of(labels, evidence.side)) for one in listed]
+    found = [one for own in parallel_map(on, limbs_of(labels, evidence.side)) for one in own]
     doubts = [_doubt(one.placement) for one in found]
     if found and all(doubts) and not evidence.shapes_vouched:
         raise _foreign(doubts[0])
@@ -93,10 +93,6 @@ def _doubt(placement: Placement) -> str:
     if np.mean(list(placement.agreement.values())) < _LEAST_AGREEMENT:
         return "the labelled structures have other shapes, or lie in other places among each other"
     return ""
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
 
 
 def _foreign(reason: str) -> MyotomeError:

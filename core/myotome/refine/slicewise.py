@@ -47,7 +47,9 @@ def refine(evidence: Evidence, progress: Progress) -> Refined:
 
 
 def _hold(share: np.ndarray, drawn: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A contested voxel stays with the structure that had it, or else goes to the one that surrounds it most."""
+    """A contested voxel stays with the structure that had it, or else goes to the one that
+    surrounds it most.
+    """
     strength = (share * 100).astype(np.uint8) + drawn * np.uint8(101)
     return lambda index: strength[tuple(index.T)].astype(float)
 

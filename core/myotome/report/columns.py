@@ -165,7 +165,8 @@ DEFINITIONS = {
     "fat_fraction_percent": "The mean over voxels of fat / (fat + water), from the channels marked as Dixon "
     "fat and water, without correction for T1 or T2*.",
     "lean_volume_ml": "The volume times one minus the fat fraction of the uneroded structure.",
-    "map_NAME_mean": "With _median, _sd and _voxels: the values of the map NAME in the structure, where it has any.",
+    "map_NAME_mean": "With _median, _sd and _voxels: the values of the map NAME in the "
+    "structure, where it has any.",
     "erosion_mm": "Fat fraction and maps use only voxels whose centre is further than this from every voxel "
     "outside the structure.",
     "cut_off": "True if the structure reaches a face of the image or an unlabelled slice, so that its size "
@@ -181,12 +182,14 @@ DEFINITIONS = {
     "wilcoxon drops zero differences and gives ties their mean rank. rm-anova has the Greenhouse-Geisser "
     "correction. In the agreement table the test is wilcoxon.",
     "p_adjusted": "Holm's adjustment over all structures and pairs for one metric and test. Rows that span "
-    "structures are a family of their own. tukey allows for its pairs itself, and is adjusted over structures.",
+    "structures are a family of their own. tukey allows for its pairs itself, "
+    "and is adjusted over structures.",
     "left_out": "Values that only one of the two has, such as the distances of a structure that one missed.",
     "bias": "The mean over subjects of the method's value minus the reference's.",
     "limit_low": "With limit_high: the bias ± 1.96 standard deviations of a single difference, including the "
     "variance between one subject's sides and scans.",
-    "icc": "ICC(2,1), two-way random and absolute agreement, over all pairs. Its 95% interval counts subjects.",
+    "icc": "ICC(2,1), two-way random and absolute agreement, over all pairs. Its "
+    "95% interval counts subjects.",
     "p_equivalence": "The larger p of two one-sided t-tests that the bias lies within ± margin.",
 }
 

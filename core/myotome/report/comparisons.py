@@ -29,7 +29,9 @@ def adjusted(table: pd.DataFrame, family: Sequence[object]) -> pd.DataFrame:
 def between_methods(
     frame: pd.DataFrame, metrics: Sequence[str] = SCORES, *, overall: bool = True, ranks: bool = True
 ) -> pd.DataFrame:
-    """Wilcoxon's test for each pair unless `ranks` is off, and for three or more the ANOVA and Tukey's test."""
+    """Wilcoxon's test for each pair unless `ranks` is off, and for three or more the ANOVA and
+    Tukey's test.
+    """
     rows: list[Row] = []
     for block in blocks(frame, metrics, overall=overall) if frame["method"].nunique() > 1 else []:
         rows += [*(_signed_ranks(block) if ranks else []), *_rater_study(block)]

@@ -17,7 +17,10 @@ def as_text(cell: str) -> str:
 def write_csv(
     path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]], *, decimal_comma: bool = False
 ) -> None:
-    """None and NaN are left empty. `decimal_comma` also parts cells by semicolons, for Excel in such locales."""
+    """None and NaN are left empty.
+
+    `decimal_comma` also parts cells by semicolons, for Excel in such locales.
+    """
 
     def cell(value: object) -> str:
         if isinstance(value, str):

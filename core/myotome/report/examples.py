@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,4 +65,4 @@ class Example:
     def from_json(cls, data: dict[str, Any]) -> "Example":
         shape, packed = data["planes"]
         planes = np.frombuffer(zlib.decompress(base64.b64decode(packed)), np.uint16).reshape(shape)
-        return cls(**data | {"planes": planes})
+        return replace(cls(**data), planes=planes)

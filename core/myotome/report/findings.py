@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -77,9 +77,8 @@ class Findings:
             for name, columns in data["tables"].items()
         }
         examples = [Example.from_json(example) for example in data["examples"]]
-        return cls(
-            **data
-            | {"settings": Settings.from_json(data["settings"]), "tables": tables, "examples": examples}
+        return replace(
+            cls(**data), settings=Settings.from_json(data["settings"]), tables=tables, examples=examples
         )
 
 

@@ -20,7 +20,9 @@ _MOST_LEVELS = 8
 
 
 def sheet_values(findings: Findings, role: str) -> tuple[str, dict[str, str]]:
-    """The column that holds the "group" or the "time", chosen or by its usual heading, and its cells by case."""
+    """The column that holds the "group" or the "time", chosen or by its usual heading, and its
+    cells by case.
+    """
     usual = (name for name in findings.sheet_columns if re.fullmatch(_USUAL[role], name, re.IGNORECASE))
     chosen = getattr(findings.settings, role)
     name = sheet_column(chosen) if chosen else next(usual, "")

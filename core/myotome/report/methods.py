@@ -64,7 +64,8 @@ def _measurements(findings: Findings) -> list[str]:
         return []
     found = measures(measured)
     sentences = [
-        f"In {count(measured['case'].nunique(), 'scan')}, each structure's volume was counted in voxels, and its "
+        f"In {count(measured['case'].nunique(), 'scan')}, each structure's volume "
+        "was counted in voxels, and its "
         "length and cross-sectional areas were taken along and across its own axis."
     ]
     if "median_signal_z" in found:
@@ -100,11 +101,13 @@ def _statistics(findings: Findings) -> list[str]:
         if margin
     ]
     said = {
-        "Pairs of methods were compared by two-sided Wilcoxon signed-rank tests, with zero differences dropped, "
+        "Pairs of methods were compared by two-sided Wilcoxon signed-rank tests, "
+        "with zero differences dropped, "
         "ties given their mean rank, and the rank-biserial correlation as effect size.": ran(
             "statistics", test="wilcoxon"
         ),
-        "Three or more were compared by repeated-measures ANOVA with the Greenhouse-Geisser correction, and by "
+        "Three or more were compared by repeated-measures ANOVA with the "
+        "Greenhouse-Geisser correction, and by "
         "Tukey's test on its within-subject error.": ran("statistics", test="rm-anova")
         or ran("statistics_measurements"),
         "Agreement with the reference was described by Bland-Altman limits and ICC(2,1).": ran(

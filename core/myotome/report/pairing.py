@@ -61,7 +61,10 @@ class Block:
         return int((np.isfinite(self.values[:, first]) != np.isfinite(self.values[:, second])).sum())
 
     def comparable(self) -> list[int]:
-        """The methods to compare all at once. One that exists for just a case or two must not empty the rest."""
+        """The methods to compare all at once.
+
+        One that exists for just a case or two must not empty the rest.
+        """
         sizes = [len(self.by_subject([column])) for column in range(len(self.methods))]
         chosen: list[int] = []
         for column in sorted(range(len(sizes)), key=lambda column: -sizes[column]):

@@ -26,7 +26,10 @@ def measures(frame: pd.DataFrame) -> list[str]:
 def spread(
     frame: pd.DataFrame, keys: list[str], metrics: Sequence[str], **counts: tuple[str, str]
 ) -> pd.DataFrame:
-    """Each metric's mean, quartiles and interval over subjects. `counts` are further aggregates of the rows."""
+    """Each metric's mean, quartiles and interval over subjects.
+
+    `counts` are further aggregates of the rows.
+    """
     subjects = frame.groupby([*keys, "subject"], sort=False, dropna=False)[list(metrics)].mean()
     groups = subjects.groupby(level=keys, sort=False, dropna=False)
     parts = {"n": groups.count(), "mean": groups.mean(), "sd": groups.std(), "median": groups.median()}

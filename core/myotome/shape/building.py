@@ -36,7 +36,10 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True)
 class Source:
-    """A label map to learn from; `load` gives None for one to skip. `side` is a single limb's, where known."""
+    """A label map to learn from; `load` gives None for one to skip.
+
+    `side` is a single limb's, where known.
+    """
 
     name: str
     load: Callable[[], LabelMap | None]

@@ -1,4 +1,6 @@
-"""Deformable registration of a mesh to a surface, on a trilinear grid, with its smoothing chosen from the data."""
+"""Deformable registration of a mesh to a surface, on a trilinear grid, with its smoothing chosen
+from the data.
+"""
 
 from dataclasses import replace
 

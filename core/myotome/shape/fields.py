@@ -46,7 +46,8 @@ class Modes:
         def kernel(of: np.ndarray) -> np.ndarray:
             squares = (of**2).sum(axis=1)[:, None] + (anchors**2).sum(axis=1) - 2 * of @ anchors.T
             # Clipping keeps denormal numbers, which are slow, out of all that follows.
-            return sum(size**2 * np.exp(np.maximum(squares / (-2 * reach**2), -20)) for reach, size in bends)
+            terms = (size**2 * np.exp(np.maximum(squares / (-2 * reach**2), -20)) for reach, size in bends)
+            return np.asarray(sum(terms))
 
         values, vectors = np.linalg.eigh(kernel(anchors))
         kept = np.flatnonzero(values > 1e-5 * values[-1])[-count:]

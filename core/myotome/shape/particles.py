@@ -22,7 +22,7 @@ def seeds(surface: Surface, count: int) -> np.ndarray:
     """The indices of points that are far from each other, leaving out the cuts."""
     distances = np.where(surface.areas > 0, np.inf, -1)
     chosen = []
-    for _ in range(min(count, np.count_nonzero(surface.areas))):
+    for _ in range(min(count, int(np.count_nonzero(surface.areas)))):
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, ((surface.points - surface.points[chosen[-1]]) ** 2).sum(axis=1))
     return np.array(chosen)

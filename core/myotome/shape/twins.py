@@ -13,7 +13,9 @@ from myotome.shape.limbs import Limb
 
 
 def find_twins(structures: dict[int, Structure], maps: Sequence[Sequence[Limb]]) -> dict[int, int]:
-    """The right label for each left one: by name, or without names by lying in mirrored places in most maps."""
+    """The right label for each left one: by name, or without names by lying in mirrored places in
+    most maps.
+    """
     twins = {
         label: twin
         for label, twin in mirror_pairs(structures.values()).items()
@@ -26,7 +28,7 @@ def find_twins(structures: dict[int, Structure], maps: Sequence[Sequence[Limb]])
         {label for label in unnamed if own[label] > 20 * other[label]}
         for own, other in (volumes, volumes[::-1])
     )
-    votes = Counter(pair for limbs in both for pair in _mirrored_pairs(*limbs, right, left))
+    votes = Counter(pair for limbs in both for pair in _mirrored_pairs(limbs[0], limbs[1], right, left))
     return twins | {label: twin for (label, twin), count in votes.items() if count > len(both) / 2}
 
 

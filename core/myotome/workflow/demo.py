@@ -59,7 +59,8 @@ def demo(
     outcomes.append(scored := evaluate(project, progress=progress.part(0.87, 1)))
     dice = ", ".join(f"{value:.3f} for {method}" for method, value in scored.data["dice"].items())
     return Outcome(
-        f"The demo is done. Mean Dice on its synthetic test scans: {dice}. The tables are in {project.exports}.",
+        f"The demo is done. Mean Dice on its synthetic test scans: {dice}. The "
+        f"tables are in {project.exports}.",
         {name: reason for outcome in outcomes for name, reason in outcome.failures.items()},
         {"project": str(project.root), "dice": scored.data["dice"]},
     )

@@ -50,7 +50,7 @@ def evaluate(
         progress.note(note)
     dice = study_numbers.mean_dice(findings)
     return Outcome(
-        f"Evaluated {count(len(findings.attributes), 'case')}.{study_numbers.dice_sentence(dice)} The tables are in {folder}.",
+        study_numbers.summary("Evaluated", findings, folder),
         study.failures,
         {"folder": str(folder), "dice": dice, "computed": study.computed},
     )

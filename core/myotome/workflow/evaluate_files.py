@@ -42,7 +42,8 @@ def compare(
             own = dict.fromkeys(files, path)
         if not own.keys() & files.keys():
             raise MyotomeError(
-                f"No case of {path} ({listed(list(own))}) is named like one of {reference} ({listed(list(files))}). "
+                f"No case of {path} ({listed(list(own))}) is named like one of "
+                f"{reference} ({listed(list(files))}). "
                 "Give each case's files the same name."
             )
         for name in own.keys() & files.keys():
@@ -58,7 +59,8 @@ def compare(
     for method, missed in Counter(method for _, method, _ in lacking).items():
         names = listed([name for name, other, _ in lacking if other == method])
         progress.note(
-            f"'{method}' and the reference do not share {count(missed, 'case')}, left out of its scores: {names}."
+            f"'{method}' and the reference do not share {count(missed, 'case')}, "
+            f"left out of its scores: {names}."
         )
     paired = {name: found for name, found in files.items() if len(found) > 1}
     failures = _fill(
@@ -74,9 +76,8 @@ def compare(
     always = ["metrics", *["statistics"] * (len(paths) > 1)]
     study_numbers.write(findings, Path(output), "compare", always, report, progress.part(0.6, 1))
     dice = study_numbers.mean_dice(findings)
-    done = count(len(findings.attributes), "case")
     return Outcome(
-        f"Compared {done}.{study_numbers.dice_sentence(dice)} The tables are in {output}.",
+        study_numbers.summary("Compared", findings, output),
         failures,
         {"dice": dice},
     )
@@ -99,9 +100,7 @@ def measure(
         findings, files, companions, Path(output), progress.part(0, 0.7 if report else 1), brief=False
     )
     study_numbers.write(findings, Path(output), "measure", ["measurements"], report, progress.part(0.7, 1))
-    return Outcome(
-        f"Measured {count(len(findings.attributes), 'case')}. The tables are in {output}.", failures
-    )
+    return Outcome(study_numbers.summary("Measured", findings, output), failures)
 
 
 def _name(path: Path) -> str:

@@ -58,7 +58,7 @@ def _checked(wheel: Path) -> str:
         about = [path for path in zipfile.Path(archive).iterdir() if path.name.endswith(".dist-info")]
         if not about:
             raise zipfile.BadZipFile
-        library: Distribution = PathDistribution(about[0])  # type: ignore[arg-type]
+        library: Distribution = PathDistribution(about[0])
         name, version = library.name, library.version
         suited = re.findall(r"^Tag: (\S+)", library.read_text("WHEEL") or "", re.MULTILINE)
     if not {tag for text in suited for tag in tags.parse_tag(text)} & set(tags.sys_tags()):

@@ -248,7 +248,11 @@ class Importer:
             notes.note("Its subject was in 'train', and has moved to 'test' with all its cases.")
         split = "test" if now == "test" else entry.split or now
         return _Known(
-            entry.name, subject, split, {*digests, *(known.digests if known else ())}, known and known.case
+            entry.name,
+            subject,
+            split,
+            {*digests, *(known.digests if known else ())},
+            known.case if known else None,
         )
 
     def _add(self, known: _Known, entry: PlannedCase, images: list[Image], fingerprints: list[str]) -> Case:
@@ -286,7 +290,11 @@ class Importer:
             else one
             for one in case.channels
         ]
-        changes = {"subject": known.subject, "split": known.split, "side": entry.side or case.side}
+        changes: dict[str, Any] = {
+            "subject": known.subject,
+            "split": known.split,
+            "side": entry.side or case.side,
+        }
         changes |= {"attributes": case.attributes | entry.attributes, "channels": channels}
         changes = {key: value for key, value in changes.items() if getattr(case, key) != value}
         return self._project.cases.update(case, **changes) if changes else case

@@ -31,7 +31,7 @@ def merge(plan: ImportPlan, cases: list[PlannedCase], *, as_stations: bool) -> P
             channels.append(replace(channel, name=free_name(name, [known.name for known in channels])))
     # Whole words only: "leg_hip" and "leg_heel" share "leg", not "leg_h".
     words = [case.name.replace("-", "_").replace(" ", "_").split("_") for case in cases]
-    shared = cases[0].name[: len("_".join(os.path.commonprefix(words)))]
+    shared = cases[0].name[: len("_".join(os.path.commonprefix(words)))]  # noqa: RUF071 - of words, not paths
     whole = cases[0].model_copy(
         update={
             "channels": channels,

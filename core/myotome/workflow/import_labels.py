@@ -147,7 +147,7 @@ class Numbering:
 def _drawn_slices(labels: LabelMap) -> tuple[int, list[int]]:
     """The axis along which labels come in single slices, or else the thickest, and its labelled slices."""
     options = []
-    plane = labels.data.any(axis=2)
+    plane = np.asarray(labels.data.any(axis=2))
     for axis, marked in enumerate((plane.any(axis=1), plane.any(axis=0), labels.data.any(axis=(0, 1)))):
         drawn = np.flatnonzero(marked)
         runs = 1 + np.count_nonzero(np.diff(drawn) > 1)

@@ -202,7 +202,7 @@ def _planned(scan: Scan, labels: list[Path], salt: str) -> PlannedCase:
 
 def _split_by_folder(cases: list[PlannedCase], scans: list[Scan], roots: list[Path]) -> None:
     """A data set that comes with labelled `train` and `test` folders keeps that division."""
-    splits = []
+    splits: list[Split] = []
     for scan in scans:
         inside = [one for one in (scan.folder, *scan.folder.parents) if any(map(one.is_relative_to, roots))]
         splits.append(next((split for one in inside if (split := _SPLIT_FOLDERS.get(one.name.lower()))), ""))

@@ -49,7 +49,7 @@ def pair_with_cases(
 def result_files(project: Project, paths: list[Path]) -> list[tuple[str, Path]]:
     """A folder that is named after a case holds that case's masks; any other holds one entry a case."""
     names = {case.name for case in project.cases.all()}
-    files = []
+    files: list[tuple[str, Path]] = []
     for path in map(Path, paths):
         inside = label_files(path)
         own = path.is_dir() and case_name(path) in names and not names & inside.keys()

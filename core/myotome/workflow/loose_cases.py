@@ -62,7 +62,10 @@ class LooseCases:
             self._known = list(label_table.read(companions.label_table))
 
     def agree_on_names(self) -> None:
-        """Files that name their structures may number them differently. The first to name one fixes its value."""
+        """Files that name their structures may number them differently.
+
+        The first to name one fixes its value.
+        """
         for files in self._files.values():
             for path in files.values():
                 if formats.may_name_structures(path):

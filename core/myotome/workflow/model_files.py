@@ -5,6 +5,7 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -113,7 +114,7 @@ def _import(project: Project, archive: zipfile.ZipFile, progress: Progress) -> O
         if not weight_files(folder):
             raise _Unusable
 
-    card = source.card | {"imported": True, "repeat_of": None}
+    card: dict[str, Any] = source.card | {"imported": True, "repeat_of": None}
     if "refinement" in card:
         card["refinement"] = refinement_choice.renumbered(card["refinement"], values)
     if validation := card.get("validation"):

@@ -29,7 +29,10 @@ def method_name(case: Case, result: Result) -> str:
 
 
 class ProjectCases:
-    """The cases that have any result and are not excluded, by name. `origins` says how each method was made."""
+    """The cases that have any result and are not excluded, by name.
+
+    `origins` says how each method was made.
+    """
 
     def __init__(self, project: Project, settings: Settings) -> None:
         self._project, self._settings = project, settings
@@ -131,7 +134,10 @@ class ProjectCases:
             method = result.provenance.settings["method"]
             how = "with a method chosen for each structure" if method == "auto" else f"by {method}"
             used = set(result.provenance.settings.get("methods", {}).values())
-            return f"'{ancestry[1].name}' refined {f'by {used.pop()}' if len(used) == 1 and 'raw' not in used else how}"
+            return (
+                f"'{ancestry[1].name}' refined "
+                f"{f'by {used.pop()}' if len(used) == 1 and 'raw' not in used else how}"
+            )
         if result.kind != "prediction":
             return _KINDS.get(result.kind, "")
         model = self._models.get(result.model or "")
@@ -140,7 +146,10 @@ class ProjectCases:
         card = model.card
         text = f"a U-Net of the recipe '{model.recipe}'"
         if "plan" in card:
-            text += f" ({card['plan']}) trained for {count(card['steps'], 'step')} on {count(card['subjects'], 'subject')}"
+            text += (
+                f" ({card['plan']}) trained for {count(card['steps'], 'step')} on "
+                f"{count(card['subjects'], 'subject')}"
+            )
         return text + (f" in {card['folds']} folds" if card.get("folds", 1) > 1 else "")
 
     def _scan(self, case: Case) -> Scan:

@@ -44,7 +44,10 @@ _NEGLIGIBLE = np.array([0.005, 0.5, 0.5, 0.05])
 
 @dataclass
 class Choice:
-    """`methods` is by label value, and empty where nothing could be compared. `card` is JSON for the model card."""
+    """`methods` is by label value, and empty where nothing could be compared.
+
+    `card` is JSON for the model card.
+    """
 
     methods: dict[int, str]
     card: dict[str, Any]
@@ -107,11 +110,11 @@ def choose(
     scored = min(map(len, rows.values()))
     labels = sorted({label for errors in rows[methods.RAW][:scored] for label in errors})
     none = np.full(4, np.nan)
-    errors = {
+    compared = {
         name: {label: np.array([one.get(label, none) for one in found[:scored]]) for label in labels}
         for name, found in rows.items()
     }
-    card = _card(errors, scored)
+    card = _card(compared, scored)
     return Choice(_by_label(card["methods"][goal]), card)
 
 

@@ -100,7 +100,8 @@ def refine_files(
 
         if shapes is None:
             raise MyotomeError(
-                f"The method '{method}' needs a shape model. Build one with 'myotome shapes' and pass it with --shapes."
+                f"The method '{method}' needs a shape model. Build one with 'myotome "
+                "shapes' and pass it with --shapes."
             )
         model = read_model(Path(shapes))
 

@@ -131,7 +131,8 @@ def _begin(
     needs = [_seconds_needed(overridden(plan, size), hardware) for size in sizes]
     if min(needs) > seconds:
         raise MyotomeError(
-            f"Even the smallest network needs {duration(min(needs) + 2.5)} for a trial on the {hardware.name}. "
+            f"Even the smallest network needs {duration(min(needs) + 2.5)} for a "
+            f"trial on the {hardware.name}. "
             "Allow more minutes, or fewer trials."
         )
     if slow := sum(need > seconds for need in needs):

@@ -38,7 +38,10 @@ _building = threading.Lock()
 
 @dataclass(frozen=True)
 class AddedMap:
-    """A label map without a scan. `left_out` is the reason why no model may learn from it, if there is one."""
+    """A label map without a scan.
+
+    `left_out` is the reason why no model may learn from it, if there is one.
+    """
 
     name: str
     digest: str
@@ -240,7 +243,8 @@ def build_shapes(
     # What there was no time for counts as used, or the model would never be current.
     write_model(project_file(project), replace(model, sources=tuple(sorted(offered))))
     return Outcome(
-        f"Built the shape models of {count(len(model.shapes), 'structure')} from {count(len(model.sources), 'label map')}."
+        f"Built the shape models of {count(len(model.shapes), 'structure')} from "
+        f"{count(len(model.sources), 'label map')}."
     )
 
 

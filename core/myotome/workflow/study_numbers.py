@@ -13,6 +13,7 @@ from myotome.report.columns import sheet_column
 from myotome.report.examples import Example
 from myotome.report.findings import Findings
 from myotome.report.folder import exporting
+from myotome.text import count
 from myotome.workflow.case_numbers import Scanned, Tables
 
 # A label map, its surfaces and a few images at once.
@@ -96,6 +97,8 @@ def mean_dice(findings: Findings) -> dict[str, float]:
     }
 
 
-def dice_sentence(dice: Mapping[str, float]) -> str:
+def summary(verb: str, findings: Findings, folder: Path | str) -> str:
+    dice = mean_dice(findings)
     means = ", ".join(f"{value:.3f} for {method}" for method, value in dice.items())
-    return f" Mean Dice: {means}." if dice else ""
+    scores = f" Mean Dice: {means}." if dice else ""
+    return f"{verb} {count(len(findings.attributes), 'case')}.{scores} The tables are in {folder}."

@@ -173,8 +173,8 @@ def _judge(
         progress.update(0, f"Scoring {case.name}")
         prediction = predicted(key)
         scored.add(case.subject)
-        for label, dice in held_out_dice(project, data, key, prediction.labels).items():
-            scores.setdefault(label, {}).setdefault(case.subject, []).append(dice)
+        for label, value in held_out_dice(project, data, key, prediction.labels).items():
+            scores.setdefault(label, {}).setdefault(case.subject, []).append(value)
         if by_folds:
             fold = next(keys for keys in held if key in keys)
             _store_out_of_fold(project, model, case, fold, prediction)

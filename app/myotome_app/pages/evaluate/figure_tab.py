@@ -84,18 +84,18 @@ class FigureTab(QWidget):
         self._findings: Findings | None = None
         self._metrics: dict[str, list[str]] = {}
         self._drawing = Latest(self)
-        self.kind, self.metric, self.structure = choice({}), choice({}), choice({})
+        self.kind, self.measure, self.structure = choice({}), choice({}), choice({})
         self.save = Button("Save", "content-save-outline", self._save, hint="As PNG, SVG or PDF")
         self.canvas, self.caption = Canvas(session), label(role="muted", wrap=True)
         self.caption.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
-        controls = row(self.kind, self.metric, self.structure, None, self.save)
+        controls = row(self.kind, self.measure, self.structure, None, self.save)
         self.setLayout(column(controls, self.canvas, self.caption, margin=8))
         self._pause = QTimer(self, singleShot=True, interval=120)
         self._pause.timeout.connect(self._draw)
         self.canvas.resized.connect(self._pause.start)
         self.canvas.picked.connect(session.review_requested)
-        for box in (self.kind, self.metric, self.structure):
+        for box in (self.kind, self.measure, self.structure):
             box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToContents)
             box.activated.connect(self._choose)
 
@@ -117,8 +117,8 @@ class FigureTab(QWidget):
 
     def _choose(self) -> None:
         metrics = self._metrics.get(self.kind.currentData(), [])
-        offer(self.metric, {metric: title(metric) for metric in metrics})
-        self.metric.setVisible(any(metrics))
+        offer(self.measure, {metric: title(metric) for metric in metrics})
+        self.measure.setVisible(any(metrics))
         self.save.block("" if metrics else "There is no figure for these results.")
         self.canvas.take(None)
         self._drawing.cancel()
@@ -126,7 +126,7 @@ class FigureTab(QWidget):
 
     @property
     def _choice(self) -> tuple[str, str, int]:
-        return self.kind.currentData(), self.metric.currentData(), self.structure.currentData()
+        return self.kind.currentData(), self.measure.currentData(), self.structure.currentData()
 
     def _draw(self) -> None:
         findings, chosen, ratio = self._findings, self._choice, self.devicePixelRatioF()

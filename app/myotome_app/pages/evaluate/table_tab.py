@@ -21,18 +21,18 @@ class TableTab(QWidget):
         self._findings: Findings | None = None
         self._frame = pd.DataFrame()
         self._columns: list[Column] = []
-        self.which, self.metric = choice({}), choice({})
+        self.which, self.measure = choice({}), choice({})
         self.search = QLineEdit(placeholderText="Filter", clearButtonEnabled=True, maximumWidth=200)
         self.table = Table(key=int, multiple=True)
         self._hint = label(role="muted")
-        for box in (self.which, self.metric):
+        for box in (self.which, self.measure):
             box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToContents)
             box.setMaxVisibleItems(25)
         self.setLayout(
-            column(row(self.which, self.metric, None, self.search), self.table, self._hint, margin=8)
+            column(row(self.which, self.measure, None, self.search), self.table, self._hint, margin=8)
         )
         self.which.activated.connect(self._choose)
-        self.metric.activated.connect(self._fill)
+        self.measure.activated.connect(self._fill)
         self.search.textChanged.connect(self._fill)
         self.table.clicked.connect(self._clicked)
         self.table.opened.connect(self._open)
@@ -51,8 +51,8 @@ class TableTab(QWidget):
             _column(cells) for _, cells in self._findings.exported(name).items() if cells.notna().any()
         ]
         metrics = {metric: title(metric) for metric in frame["metric"].unique()} if "metric" in frame else {}
-        offer(self.metric, metrics | {"": "Every measure"} if metrics else {})
-        self.metric.setVisible(bool(metrics))
+        offer(self.measure, metrics | {"": "Every measure"} if metrics else {})
+        self.measure.setVisible(bool(metrics))
         self._hint.setText(
             "Click a row to see it in Review. " * ("_case" in frame)
             + "Point at a heading for its definition."
@@ -62,8 +62,8 @@ class TableTab(QWidget):
 
     def _fill(self) -> None:
         frame, wanted = self._frame, self.search.text().casefold()
-        if self.metric.currentData():
-            frame = frame[frame["metric"] == self.metric.currentData()]
+        if self.measure.currentData():
+            frame = frame[frame["metric"] == self.measure.currentData()]
         if wanted:
             kept = pd.Series(False, frame.index)
             for name, cells in frame.items():

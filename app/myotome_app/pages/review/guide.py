@@ -56,7 +56,12 @@ class Guide(QWidget):
 
     def _opened(self) -> None:
         result = self._current.result
-        self._opened_as, self.at, self.findings, self._is_ranked = result and result.digest, -1, [], False
+        self._opened_as, self.at, self.findings, self._is_ranked = (
+            result.digest if result else None,
+            -1,
+            [],
+            False,
+        )
         self._look_up()
 
     def _look_up(self) -> None:

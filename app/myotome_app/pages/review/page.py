@@ -46,7 +46,8 @@ class ReviewPage(Page):
         self.empty = EmptyState(
             "image-search-outline",
             "Nothing to review yet",
-            "Import scans first. You can then look at them, check and correct their labels, or draw new ones.",
+            "Import scans first. You can then look at them, check and correct "
+            "their labels, or draw new ones.",
             Button("Go to Cases", "arrow-right", lambda: session.page_requested.emit("cases"), primary=True),
         )
         self._tried_first = False

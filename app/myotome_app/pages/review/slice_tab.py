@@ -11,7 +11,7 @@ from myotome_app.pages.review.current import CurrentCase
 from myotome_app.pages.review.parts import Choice
 from myotome_app.viewer.slice_views import SliceViews
 from myotome_app.viewer.state import auto_window
-from myotome_app.viewer.tools import TOOLS, Brush
+from myotome_app.viewer.tools import TOOLS, Brush, Tool
 from myotome_app.widgets import IconButton, column, row, tip
 
 _STYLES = [("Fill and outline", "both"), ("Fill", "fill"), ("Outline", "outline")]
@@ -92,7 +92,7 @@ class SliceTab(QWidget):
     def _tools(self) -> list[QWidget]:
         editor, views = self._editor, self.views
         self._group = QButtonGroup(self)
-        self.tool_buttons = {}
+        self.tool_buttons: dict[type[Tool], IconButton] = {}
         for kind in TOOLS:
             hint = f"{kind.title} ({kind.key})\n{kind.hint}"
             self.tool_buttons[kind] = IconButton(kind.icon, hint, partial(views.choose, kind), checkable=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from PySide6.QtGui import QShowEvent
@@ -111,6 +111,7 @@ class SolidView(QWidget):
 
     def _overlay(self) -> Callable[[], Overlay]:
         current, state = self._current, self._state
+        assert current.other_labels
         return self._once(
             "overlay", partial(Overlay, current.other_labels, current.labels, state.shared, state.names)
         )
@@ -206,7 +207,7 @@ class SolidView(QWidget):
 
             def write() -> None:
                 with atomic_file(path) as partial_file:
-                    if not image.save(str(partial_file), "PNG"):  # type: ignore[call-overload]
+                    if not image.save(str(partial_file), "PNG"):
                         raise OSError("the picture could not be written")
 
             session.change(write, lambda _: session.announced.emit(f"Saved {path}."))
@@ -216,7 +217,12 @@ class SolidView(QWidget):
 
         def start() -> None:
             if (result := current.result) and current.saver and not current.saver.unsaved:
-                arguments = {"case": result.case, "result": result.id, "labels": wanted, "ending": ending}
+                arguments: dict[str, Any] = {
+                    "case": result.case,
+                    "result": result.id,
+                    "labels": wanted,
+                    "ending": ending,
+                }
                 current.session.start(
                     "Exporting surfaces", "export_meshes.export_meshes", folder=folder, **arguments
                 )

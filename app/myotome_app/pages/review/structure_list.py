@@ -74,7 +74,7 @@ class StructureList(QWidget):
         if labels:
             self._state.set(active=labels[(labels.index(self._state.active) + direction) % len(labels)])
 
-    def create(self, dialog: "NewStructureDialog") -> None:
+    def add_from(self, dialog: "NewStructureDialog") -> None:
         session, name, value = self._current.session, dialog.name.text(), dialog.value.value()
 
         def added(structure: Structure) -> None:
@@ -160,7 +160,7 @@ class NewStructureDialog(QDialog):
         self.name = QLineEdit(minimumWidth=260)
         self.value = QSpinBox(minimum=1, maximum=MAX_LABEL)
         self.value.setValue(max(structures.items, default=0) + 1)
-        self.go = Button("Add", "plus", lambda: structures.create(self), primary=True)
+        self.go = Button("Add", "plus", lambda: structures.add_from(self), primary=True)
         self.go.setDefault(True)
         fields = form(("Name", self.name), ("Value in label files", self.value))
         self.setLayout(column(fields, row(None, Button("Cancel", on_click=self.reject), self.go), margin=16))

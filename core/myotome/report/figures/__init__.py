@@ -1,4 +1,7 @@
-"""The figures of an evaluation. Each is drawn from the findings alone, the same for the window and for files."""
+"""The figures of an evaluation.
+
+Each is drawn from the findings alone, the same for the window and for files.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

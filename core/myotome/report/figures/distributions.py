@@ -132,7 +132,10 @@ def violins(chart: Chart, findings: Findings, metric: str, label: int) -> None:
         chart.dots(axes, own["x"], own["value"], own, colors[method])
         _star(axes, at, marks.get((label, method), ""), upright=False)
     _name_places(axes, [""] * len(methods), False)
-    chart.caption = f"Lines join one subject's means, and bars mark medians. Stars are against the first method ({_STARS})."
+    chart.caption = (
+        "Lines join one subject's means, and bars mark medians. Stars are "
+        f"against the first method ({_STARS})."
+    )
 
 
 def _star(axes: Axes, x: float, stars: str, *, upright: bool) -> None:

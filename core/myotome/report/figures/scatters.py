@@ -94,4 +94,7 @@ def profiles(chart: Chart, findings: Findings, metric: str, label: int) -> None:
         axes.set_xlim(0, 100)
         axes.set_xticks([0, 50, 100])
         axes.set_ylim(bottom=0)
-    chart.caption = "The area across each structure's own axis: thick lines are means over subjects, thin ones single sides."
+    chart.caption = (
+        "The area across each structure's own axis: thick lines are means over "
+        "subjects, thin ones single sides."
+    )
