@@ -1,7 +1,7 @@
 """Set up and run Myotome from this checkout: `python3 run.py demo`, `python3 run.py test`.
 
 The first run makes a virtual environment in .venv with the tested versions. Anything but `test`
-and `setup` is passed on to the `myotome` command.
+and `setup [SYSTEM PACKAGE]...` is passed on to the `myotome` command.
 """
 
 import hashlib
@@ -17,11 +17,11 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def install_system_packages() -> None:
+def install_system_packages(more: list[str]) -> None:
     """On Debian and Ubuntu, add what Qt, OpenGL and the CRF's compiler need, if anything is missing."""
     if not shutil.which("apt-get"):
         return
-    wanted = (ROOT / ".ci" / "packages.txt").read_text().split()
+    wanted = (ROOT / ".ci" / "packages.txt").read_text().split() + more
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
     lines = subprocess.check_output(query, text=True).replace(",", " ").splitlines()
     present = {word for line in lines if line.startswith("installed ") for word in line.split()}
@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is the first thing an old Python meets
         sys.exit("Myotome needs Python 3.11 or newer.")
     developing = arguments[:1] in (["test"], ["setup"])
-    install_system_packages()
+    install_system_packages(arguments[1:] if arguments[:1] == ["setup"] else [])
     install_python_packages("crf,dev" if developing else "crf")
     if arguments[:1] == ["setup"]:
         return 0

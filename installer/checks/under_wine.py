@@ -51,6 +51,8 @@ def check(cache: Cache, installer: Path) -> None:
             f"{_PLACE[:-2]}" in wine("reg", "query", r"HKCU\Environment", "/v", "Path"),
             "the command is on the path",
         )
+        # Wine's own C library lacks functions that Windows' has and NumPy calls.
+        shutil.copy(home / "runtime/ucrtbase.dll", drive / "windows/system32")
         myotome, folder = partial(wine, f"{place}\\bin\\myotome.exe"), system.outside(f"{HOME}/{study.NAME}")
         study.by_commands(myotome, partial(wine, f"{place}\\runtime\\myotome-job.exe"), folder)
         double_click = command("start", "/wait", "/unix", f"{HOME}/{study.NAME}/project.myotome")

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 import typer
-
 from benchmarks.damage import damage
+from tests.helpers import SMALL, read_csv
+
 from myotome import formats
 from myotome.formats import label_table
 from myotome.synthetic import thigh
 from myotome_app.cli import app
-from tests.helpers import SMALL, read_csv
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,7 +22,9 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL))
+    return "".join(
+        re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+    )
 
 
 def test_the_documented_commands_run(tmp_path, monkeypatch, myotome):
@@ -39,8 +41,16 @@ def test_the_documented_commands_run(tmp_path, monkeypatch, myotome):
     Path("subjects.csv").write_text("case,split\ns0,train\ns1,test\n")
     for line in blocks("commands.md", "sh").replace("--minutes 10", "--minutes 0.08").splitlines():
         myotome(*shlex.split(line)[1:])
-    assert {row["method"] for row in read_csv(Path("tables/metrics.csv"))} == {"model-1", "model-1+auto", "Mimics", "Mimics+shape-fit"}
-    assert all(Path(name).exists() for name in ("predictions/s1.nii.gz", "masks/s0.seg.nrrd", "comparison/statistics.csv", "s0.seg.nrrd"))
+    assert {row["method"] for row in read_csv(Path("tables/metrics.csv"))} == {
+        "model-1",
+        "model-1+auto",
+        "Mimics",
+        "Mimics+shape-fit",
+    }
+    assert all(
+        Path(name).exists()
+        for name in ("predictions/s1.nii.gz", "masks/s0.seg.nrrd", "comparison/statistics.csv", "s0.seg.nrrd")
+    )
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch):
@@ -54,7 +64,12 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 def test_links_and_options_exist(page):
     text = page.read_text("utf-8")
     assert [link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()] == []
-    options = {name for command in COMMANDS.values() for one in command.params for name in (*one.opts, *one.secondary_opts)}
+    options = {
+        name
+        for command in COMMANDS.values()
+        for one in command.params
+        for name in (*one.opts, *one.secondary_opts)
+    }
     if page.name not in ("install.md", "benchmarks.md"):
         assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text)) <= {*options, "--help"}
 

@@ -18,7 +18,7 @@ class Sign:
     where: tuple[float, float, float]
 
 
-# Each structure's signs by name, by label value. See docs/methods-review.md for what each measures.
+# Each structure's signs by name, by label value. docs/methods-segmentation.md defines them.
 Signs = dict[int, dict[str, Sign]]
 
 
