@@ -6,7 +6,6 @@ DIR holds the demo, and is made if it is not there.
 import sys
 from pathlib import Path
 
-from PIL import Image, ImageQt
 from PySide6.QtWidgets import QWidget
 
 from myotome.project import Project
@@ -26,11 +25,7 @@ def main(folder: Path) -> None:
     def shoot(name: str, widget: QWidget = window) -> None:
         driver.settle()
         window.notice.hide()
-        # A palette makes the files a third of the size.
-        picture = ImageQt.fromqpixmap(widget.grab()).convert("RGB")
-        picture.quantize(method=Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE).save(
-            PICTURES / f"{name}.png", optimize=True
-        )
+        widget.grab().save(str(PICTURES / f"{name}.png"), quality=0)
 
     empty = folder.with_name(f"{folder.name} again")
     page = driver.open(empty if empty.exists() else Project.create(empty, "thigh").root)

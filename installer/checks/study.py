@@ -24,7 +24,7 @@ def by_commands(myotome: Callable[..., str], python: Callable[..., str], folder:
     """`folder` is where the study appears, seen from outside."""
     expect(int(python("-c", IMPORTS)) > 0, "every module loads, and a surface comes back from a file")
     print(myotome("doctor"))
-    print(myotome("demo", NAME, "--no-window", "--minutes", 0.5))
+    print(myotome("demo", NAME, "--no-window"))
     with (folder / "exports/metrics.csv").open(encoding="utf-8") as table:
         dice = [float(row["dice"]) for row in csv.DictReader(table)]
     expect(sum(dice) / len(dice) > 0.6, f"the demo learns (mean Dice {sum(dice) / len(dice):.2f})")

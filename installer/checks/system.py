@@ -15,7 +15,7 @@ from installer.stages import Cache, output, run
 
 HOME = "/home/user"
 USER = 1000
-PATIENCE_S = 600
+PATIENCE_S = 300
 
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # Everything that is started inside, and every mount, ends with this process.

@@ -55,7 +55,10 @@ def check(cache: Cache, installer: Path) -> None:
         shutil.copy(home / "runtime/ucrtbase.dll", drive / "windows/system32")
         myotome, folder = partial(wine, f"{place}\\bin\\myotome.exe"), system.outside(f"{HOME}/{study.NAME}")
         study.by_commands(myotome, partial(wine, f"{place}\\runtime\\myotome-job.exe"), folder)
-        double_click = command("start", "/wait", "/unix", f"{HOME}/{study.NAME}/project.myotome")
+        # Wine ignores a user's own file types, so the command that Windows would run is looked up.
+        opener = wine("reg", "query", r"HKCU\Software\Classes\Myotome.Project\shell\open\command")
+        expect('\\Myotome.exe" "%1"' in opener, "project files are tied to it")
+        double_click = command(f"{place}\\Myotome.exe", f"Z:{HOME}/{study.NAME}/project.myotome")
         study.in_the_window(system, double_click, folder, "wine")
 
         # A user has put a project among the program's files, and an older release had a file of its own.

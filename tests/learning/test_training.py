@@ -86,7 +86,7 @@ def test_each_paper_recipe_trains_and_predicts_at_its_full_size(project, myotome
 
 @pytest.mark.parametrize("recipe", ["muscle-paper", "acl-paper"])
 def test_a_narrow_copy_of_each_paper_network_learns(blocks, recipe):
-    train(blocks, recipe=recipe, steps=80, expert=Expert(width=8, depth=2, rate=0.02, decay="none"))
+    train(blocks, recipe=recipe, steps=120, expert=Expert(width=12, depth=2, rate=0.01, decay="none"))
     segment(blocks, refine="none")
     assert evaluate(blocks, report=False).data["dice"]["model-1"] > 0.8
 
@@ -120,15 +120,16 @@ def test_folds_score_every_training_subject_with_a_network_that_never_saw_it(blo
 def test_unlabelled_slices_and_structures_are_not_learnt_as_background(project):
     scan, labels = lopsided()
     for name, coverage in (
-        ("a", Coverage(labels=(1,), slices=(0, 2))),
-        ("b", Coverage(labels=(2,), slices=(6, 9))),
+        ("a", Coverage(labels=(1,), slices=(0, 2, 5))),
+        ("b", Coverage(labels=(2,), slices=(2, 6, 9))),
     ):
         drawn = labels.data * coverage.mask(labels.grid) * np.isin(labels.data, coverage.labels)
         case = project.cases.add(name, [("scan", "", scan)], split="train")
         project.results.add(case, "reference", "reference", labels.with_data(drawn), coverage=coverage)
     train(project, steps=150, expert=Expert(width=8, depth=2))
     found = Predictor.load(project.models.folder(project.models.named())).predict([scan]).labels
-    assert min(dice(labels, found).values()) > 0.6
+    # Taken for complete, the same drawings give under 0.7.
+    assert min(dice(labels, found).values()) > 0.8
 
 
 def test_an_exported_model_segments_in_a_project_with_other_values_and_fine_tunes(study, tmp_path, myotome):

@@ -87,7 +87,7 @@ def test_a_drawing_on_a_few_slices_is_not_taken_for_complete(project):
 
     more = labels.with_data(labels.data * np.isin(np.arange(10), (1, 3, 6)))
     extended = correcting.save_correction(project, case, reference, more)
-    assert correcting.coverage_to_confirm(project, case, extended, more) == Coverage(None, (1, 3, 6), 2)
+    assert correcting.coverage_to_confirm(project, case, extended, more) == Coverage((1, 2), (1, 3, 6), 2)
 
 
 def test_nothing_is_approved_or_added_that_makes_no_sense(project):

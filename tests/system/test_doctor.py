@@ -10,7 +10,7 @@ from myotome.workflow import doctor, trial_run
 
 
 def test_the_command_reports_every_check_after_really_training(myotome, monkeypatch):
-    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    monkeypatch.setattr("myotome_app.graphics_check.has_screen", lambda: False)
     said = myotome("doctor").out
     assert re.search(rf"ok +Myotome: +{__version__}", said)
     assert re.search(r"note +OpenGL: .*no screen", said)

@@ -88,7 +88,7 @@ def test_commands_without_a_network_never_load_torch_and_help_loads_nothing_heav
         ["evaluate", study.root, "--no-report"],
         ["export-model", study.root, "-o", tmp_path / "model"],
         ["compare", labels, labels, "-o", tmp_path / "tables"],
-        ["import", study.root, labels],
+        ["import", study.root, labels, "--prefix", "again"],
     ]
     script = f"""
 import sys

@@ -72,11 +72,13 @@ class ShapesDialog(QDialog):
         for slider, reading in zip(self.sliders, self._readings, strict=True):
             slider.valueChanged.connect(lambda: self._draw(keep_camera=True))
             reading.setFixedWidth(190)
-        modes = form(*((f"Mode {at + 1}", row(self.sliders[at], self._readings[at])) for at in range(_MODES)))
-        right = column(self.scene, modes)
+        self._modes = form(
+            *((f"Mode {at + 1}", row(self.sliders[at], self._readings[at])) for at in range(_MODES))
+        )
+        right = column(self.scene, self._modes)
         right.setStretch(0, 1)
         top = row(self.tabs, right, spacing=14)
-        top.setStretch(0, 7)
+        top.setStretch(0, 9)
         top.setStretch(1, 5)
         bottom = row(self.state, self.export, self.build, Button("Close", on_click=self.accept))
         bottom.setStretch(0, 1)
@@ -134,7 +136,7 @@ class ShapesDialog(QDialog):
             slider.blockSignals(True)
             slider.setValue(0)
             slider.blockSignals(False)
-            slider.setEnabled(self.shape is not None and at < len(self.shape.modes))
+            self._modes.setRowVisible(at, self.shape is not None and at < len(self.shape.modes))
         self._draw(keep_camera=False)
 
     def _draw(self, keep_camera: bool) -> None:

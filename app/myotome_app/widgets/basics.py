@@ -68,7 +68,10 @@ def form(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
     layout.setVerticalSpacing(8)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for name, field in rows:
-        layout.addRow(label(name), field)
+        caption = label(name)
+        # As tall as a field, so that both texts lie on one line.
+        caption.setMinimumHeight(min(field.sizeHint().height(), 30))
+        layout.addRow(caption, field)
     return layout
 
 

@@ -22,6 +22,7 @@ _PLAIN = re.compile(r"(\d+)(?:\s*[:=]\s*|\s+)([^\s\d][^\t]*)")
 _VALUE_HEADINGS = ("labelvalue", "value", "labelid", "label", "index", "idx", "id", "number", "no", "code")
 _NAME_HEADINGS = ("name", "structure", "structurename", "labelname", "muscle", "description", "label")
 _COLOR_HEADINGS = (("r", "g", "b"), ("red", "green", "blue"), ("colorr", "colorg", "colorb"))
+_HEX_COLOR = re.compile(r"#[\da-fA-F]{6}")
 _LONGEST_LINE = 500
 
 
@@ -88,14 +89,16 @@ def _color(parts: Iterable[str]) -> str:
 
 
 def _columns(rows: list[sheets.Row]) -> Iterator[_Entry]:
-    rows = [(at, cells) for at, cells in rows if not cells[0].startswith("#") or cells[0] == "#"]
+    rows = [(at, cells) for at, cells in rows if not _is_comment(cells[0])]
     first = next((at for at, (_, cells) in enumerate(rows) if _is_entry(cells)), None)
     if first is None:
         return
     example = rows[first][1]
+    # Rows between the header and the first sound entry are entries too, and must not be lost unsaid.
+    first = next((at + 1 for at in reversed(range(first)) if _is_header(rows[at][1])), first)
     titles = [sheets.heading(cell) for cell in rows[first - 1][1]][: len(example)] if first else []
     numeric = [at for at, cell in enumerate(example) if re.fullmatch(r"[-+]?[\d.,]+", cell)]
-    worded = [at for at, cell in enumerate(example) if cell and at not in numeric]
+    worded = [at for at, cell in enumerate(example) if _is_name(cell)]
 
     def column(headings: Iterable[str], among: list[int]) -> int:
         titled = (at for heading in headings for at in among if titles[at : at + 1] == [heading])
@@ -107,15 +110,27 @@ def _columns(rows: list[sheets.Row]) -> Iterator[_Entry]:
             continue  # A remark between or under the entries.
         cells = cells + [""] * len(example)
         titled = dict(zip(titles, cells, strict=False))
-        color = next((f"#{cell[-6:].lower()}" for cell in cells if re.fullmatch(r"#[\da-fA-F]{6}", cell)), "")
+        color = next((cell.lower() for cell in cells if _HEX_COLOR.fullmatch(cell)), "")
         for headings in _COLOR_HEADINGS:
             color = color or _color(titled.get(heading, "") for heading in headings)
         yield line, cells[value], cells[name], color
 
 
+def _is_comment(cell: str) -> bool:
+    return cell.startswith("#") and cell != "#" and not _HEX_COLOR.fullmatch(cell)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return len({*map(sheets.heading, cells)} & {*_VALUE_HEADINGS, *_NAME_HEADINGS}) > 1
+
+
+def _is_name(cell: str) -> bool:
+    return bool(re.search(r"[^-+\d.,]", cell)) and not _HEX_COLOR.fullmatch(cell)
+
+
 def _is_entry(cells: list[str]) -> bool:
-    numbers = [bool(re.fullmatch(r"[-+]?\d{1,5}([.,]\d+)?", cell)) for cell in cells if cell]
-    return any(numbers) and any(re.search(r"[^-+\d.,]", cell) for cell in cells)
+    has_number = any(re.fullmatch(r"[-+]?\d{1,5}([.,]\d+)?", cell) for cell in cells)
+    return has_number and any(map(_is_name, cells))
 
 
 def write(path: Path, structures: Iterable[Structure]) -> None:

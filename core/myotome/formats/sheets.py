@@ -43,7 +43,13 @@ def read_sheets(path: Path) -> list[list[Row]]:
     """Each sheet's rows, without the empty ones. A text file is one sheet."""
     with reading(path):
         sheets = _workbook(path) if is_workbook(path) else [_delimited(path)]
-    numbered = [[(at, [cell.strip() for cell in row]) for at, row in enumerate(rows, 1)] for rows in sheets]
+    numbered = [
+        [
+            (at, [cell.replace("\N{NO-BREAK SPACE}", " ").strip() for cell in row])
+            for at, row in enumerate(rows, 1)
+        ]
+        for rows in sheets
+    ]
     return [[(at, cells) for at, cells in rows if any(cells)] for rows in numbered]
 
 

@@ -17,6 +17,8 @@ _SIDES |= dict.fromkeys(("", "both", "bilateral", "b", "na"), "")
 _SPLITS = {"": "", "na": "", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("train", "training", "val", "validation"), "train")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+# With both marks, a number cannot be misread.
+_GROUPED = re.compile(r"([-+]?\d{1,3}(?:([., ])\d{3})+)(?!\2)[.,](\d+)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -111,3 +113,6 @@ def _use_decimal_points(path: Path, table: list[tuple[int, dict[int, str]]], col
         )
     for _, cells in commas:
         cells[column] = cells[column].replace(",", ".")
+    for _, cells in table:
+        if grouped := _GROUPED.fullmatch(cells.get(column, "")):
+            cells[column] = f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}"

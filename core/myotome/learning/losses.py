@@ -25,17 +25,14 @@ def loss_and_overlap(kind: str, logits: Tensor, batch: Batch) -> tuple[Tensor, T
     known = (labels != UNKNOWN).float()
     covered = None if batch.covered is None else batch.covered[:, :, None]
 
-    entropy = logits.new_zeros(())
-    if kind == "dice":
-        chances = logits.sigmoid()
-    else:
-        logs = logits.log_softmax(1)
-        chances = logs.exp()
-        if covered is not None:
-            # What was left as background may be any structure that nobody labelled.
-            labelled = covered & (torch.arange(logs.shape[1], device=logs.device) > 0)[:, None]
-            logs = torch.cat([logs.masked_fill(labelled, -1e4).logsumexp(1, keepdim=True), logs[:, 1:]], 1)
-        entropy = -logs.flatten().dot(truth.flatten()) / known.sum().clamp_min(1)
+    # For one structure against a background of 0, this is the ACL paper's sigmoid. Several must compete.
+    logs = logits.log_softmax(1)
+    chances = logs.exp()
+    if covered is not None:
+        # What was left as background may be any structure that nobody labelled.
+        labelled = covered & (torch.arange(logs.shape[1], device=logs.device) > 0)[:, None]
+        logs = torch.cat([logs.masked_fill(labelled, -1e4).logsumexp(1, keepdim=True), logs[:, 1:]], 1)
+    entropy = -logs.flatten().dot(truth.flatten()) / known.sum().clamp_min(1)
 
     overlap = (chances * truth).sum(2)
     sizes = (chances @ known.mT)[:, :, 0] + truth.sum(2)

@@ -13,7 +13,7 @@ from myotome.report.columns import REFERENCE
 from myotome.workflow.project_numbers import method_name
 from myotome_app.widgets import Card, Fold, choice, column, form, label, offer, row, scrolling, tip
 
-_MOST_LINES = 8
+_MOST_LINES = 10
 
 
 class Ticks(QListWidget):

@@ -51,7 +51,9 @@ def load_case(
     named = [other for other in others if other.name == other_name]
     references = [other for other in others if other.id == case.reference and other_name != ""]
     other = next(iter(named or references), None)
-    channel = next((at for at, each in enumerate(case.channels) if each.name == channel_name), 0)
+    # Muscle is black in a fat image.
+    wishes = [(each.name != channel_name, each.role == "fat") for each in case.channels]
+    channel = wishes.index(min(wishes))
 
     def draft() -> Draft:
         empty = LabelMap(np.zeros(case.shape, np.uint8, order="F"), case.grid)

@@ -152,6 +152,8 @@ class CaseList(QWidget):
         with QSignalBlocker(self.table):
             self.table.set_rows(rows)
         self.table.setColumnWidth(0, self.fontMetrics().horizontalAdvance(f"{len(snapshot.cases)}") + 22)
+        # The last column stretches, and shortens its text if it must.
+        self.table.setColumnWidth(2, 40)
         self._select_current()
 
     def neighbour(self, direction: int) -> str | None:

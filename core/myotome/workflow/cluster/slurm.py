@@ -65,7 +65,7 @@ def queue() -> dict[str, str] | None:
 
 def statuses(project: Project, batches: Sequence[Batch]) -> list[Status]:
     # Slurm is asked first, so that a task which ends meanwhile is not taken for lost.
-    queued, found = queue(), []
+    queued, found = queue() if batches else None, []
     for batch in batches:
         for index, task in enumerate(batch.tasks):
             if ending := batch.ending(project, index):
