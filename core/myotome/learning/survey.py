@@ -33,7 +33,6 @@ class Look:
 
     spacing: np.ndarray
     shape: np.ndarray
-    body_mm: np.ndarray
     spread: np.ndarray
     inside_body: bool
     two_limbs: bool
@@ -153,7 +152,6 @@ def look_at(scan: LabelledScan) -> Look:
     return Look(
         spacing=grid.spacing,
         shape=np.array(grid.shape),
-        body_mm=(high - low) * grid.spacing,
         spread=(np.ptp(folded if two_limbs else mm, axis=0) if len(mm) else 0) + grid.spacing,
         inside_body=bool(((index >= low) & (index < high)).all()),
         two_limbs=two_limbs,

@@ -46,11 +46,6 @@ def require_folder(folder: Path) -> None:
         raise MyotomeError(f"{folder} is a file. Give a folder for the tables.")
 
 
-def exported_from(folder: Path, command: str) -> set[str]:
-    """The fingerprints of what `command` has left in the folder."""
-    return {entry[1] for entry in _read(folder).values() if entry[0] == command}
-
-
 def is_current(folder: Path, command: str, fingerprint: str) -> bool:
     """Whether everything that `command` made from this fingerprint is still there, untouched."""
     own = {name: entry for name, entry in _read(folder).items() if entry[0] == command}

@@ -134,8 +134,11 @@ class CaseList(QWidget):
         names = {structure.label: structure.name for structure in snapshot.structures}
         scores = {case: ranked.score for case, ranked in entries.items()} | self._visited
 
-        def urgency(case: Case) -> tuple[float, bool, bool]:
-            return -scores.get(case.id, -1), case.status in DONE, not snapshot.results[case.id]
+        def urgency(case: Case) -> tuple[float, bool, bool, bool]:
+            # Until they are ranked, cases with more than a reference come first.
+            results = snapshot.results[case.id]
+            only_reference = all(result.id == case.reference for result in results)
+            return -scores.get(case.id, -1), case.status in DONE, not results, only_reference
 
         def remark(case: Case) -> str:
             if case.status in DONE or not snapshot.results[case.id]:

@@ -40,9 +40,7 @@ class ResultBar(QWidget):
         menu = QMenu(self)
         self.rename = menu.addAction("Rename…", self._rename)
         self.remove = menu.addAction("Move to the trash", self._remove)
-        self.approve_part = menu.addAction(
-            "Approve only some slices or structures…", lambda: self.sign_off(part=True)
-        )
+        menu.addAction("Approve only some slices or structures…", lambda: self.sign_off(part=True))
         self.more = IconButton("dots-vertical", "Rename, remove or partly approve this result")
         self.more.setMenu(menu)
         self.more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)

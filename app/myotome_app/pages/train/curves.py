@@ -21,6 +21,7 @@ class Curves(QWidget):
             plot.setAccessibleName(f"{_PLOTS[name]} curve")
             plot.setMouseEnabled(False, False)
             plot.hideButtons()
+            plot.setLimits(xMin=0)
             plot.showGrid(y=True, alpha=0.15)
             plot.getPlotItem().setContentsMargins(4, 4, 14, 4)
             for side in ("left", "bottom"):
