@@ -72,3 +72,10 @@ def test_a_test_subjects_labels_cannot_come_in_as_an_added_map(study, tmp_path, 
         ("new", False),
     ]
     assert len(shapes.source_digests(study)) == 4
+
+
+def test_atlases_segment_in_a_project_without_a_model(project, myotome, tmp_path):
+    add_thighs(project, [0])
+    add_thighs(project, [1], "")
+    myotome("segment", project.root, "--refine", "atlas", "-o", tmp_path / "out")
+    assert len(formats.read_labels(tmp_path / "out/s1.nii.gz").labels) == len(project.structures)

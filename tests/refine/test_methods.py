@@ -130,3 +130,15 @@ def test_the_commands_build_refine_and_refuse_a_foreign_model(tmp_path, myotome,
     assert "needs more than labels" in myotome(*arguments, "crf", fails=True).err
     assert not (tmp_path / "x.nii").exists()
     assert "Generalisation" in myotome("shapes", tmp_path / "other.nii", "-o", tmp_path / "small").out
+
+
+def test_a_missing_end_comes_back_unless_both_legs_end_there(shapes, truth):
+    def restored(legs):
+        data = truth.data.copy()
+        lost = np.zeros(data.shape, bool)
+        lost[legs, :, :7] = data[legs, :, :7] == 1
+        data[lost] = 0
+        repaired = refine.apply("shape-fit", Evidence(truth.with_data(data), shapes=shapes)).labels
+        return np.mean(repaired.data[lost] == 1)
+
+    assert restored(np.s_[:65]) > 0.2 and restored(np.s_[:]) == 0

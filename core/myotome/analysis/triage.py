@@ -26,13 +26,14 @@ class _Rule:
 _RULES = {
     "strays": _Rule(0.5, 1.0, "{:.0%} of it lies in separate pieces."),
     "notch": _Rule(0.5, 1.0, "It has a gap or a waist, where about {:.0%} of it seems to be lacking."),
-    "shape": _Rule(0.5, 1.0, "{:.0%} of it does not fit the shape model."),
+    "shape": _Rule(0.8, 1.0, "{:.0%} of it does not fit the shape model."),
     "lopsided": _Rule(0.5, 1.0, "Left and right differ by {:.0%}."),
     "step": _Rule(0.1, 1.0, "Its outline jumps from one slice to the next."),
     "blunt": _Rule(0.1, 2.0, "It ends abruptly, at {:.0%} of its greatest cross-section."),
     "edge": _Rule(0.1, 3.0, "The edge of the scan cuts it off, which is unusual for it."),
 }
-_VOLUME_WEIGHT, _VOLUME_SLACK = 0.5, 2.0
+# Healthy and wasted muscles differ much in volume, so it says less about errors.
+_VOLUME_WEIGHT, _VOLUME_SLACK = 0.25, 2.0
 # However small, a stray piece ruins the Hausdorff distance. From this share on, it is more than a speck.
 _STRAY_SHARE, _STRAY_SCORE = 0.002, 0.03
 

@@ -13,6 +13,7 @@ _PAPER_FILTERS = [64, 128, 256, 512, 1024]
 _PAPER_SIDE = 256
 # The work of five minutes on two cores, in GFLOP, for which the automatic sizes below hold.
 _USUAL_WORK = 35_000
+_LEAST_FOR_DETAIL = 0.3
 _USUAL_RATE = {"muon": 0.03, "adam": 1e-3}
 _FINE_TUNING_RATE = 0.5
 _MOST_EPOCHS = 1000
@@ -121,7 +122,8 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
     scarce = float(np.clip(np.log(60 / survey.subjects) / np.log(30), 0, 1))
     voxels = ((80 - 24 * scarce) ** 2 if dims == 2 else 32 * 40 * 32) * np.clip(effort, 0.5, 400) ** 0.5
     fitting = (prod(spread) / voxels) ** (1 / dims)
-    spacing = np.maximum(own[-dims:], np.clip(fitting, thickness / 8 / max(effort, 1) ** 0.2, thickness / 3))
+    wanted = np.clip(fitting, thickness / 8 / max(effort, 1) ** 0.2, thickness / 3)
+    spacing = np.maximum(own[-dims:], wanted)
     if expert.spacing_mm:
         spacing = np.full(dims, expert.spacing_mm)
 
@@ -131,6 +133,9 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
     width = 32 if effort < 8 else 48 if effort < 60 else 64
     filters = [min(width * scale, 320) for scale in (1, 2, 3, 4, 6)[:levels]]
     network = Architecture(dims=dims, filters=filters, compact=True)
+    if wanted < own[-dims:].min() and effort > _LEAST_FOR_DETAIL:
+        # The time would buy a finer grid than the scan has, so it buys a level at full resolution.
+        network = Architecture(dims=dims, filters=[width // 2, *filters])
     patch = (np.maximum(np.rint(sides / network.multiple), 2) * network.multiple).astype(int).tolist()
 
     # Slices that lie as far apart as the structures are thick mislead more than they help.

@@ -20,8 +20,8 @@ _FROM_DRAWN, _DEEP = 0.55, 0.5
 _LEAST_GAP_VOLUME = 0.1
 # An end is put back only if it lacks this much length, and this many of its usual slices.
 _END_LENGTH, _END_SLICES = 2.0, 0.75
-# Slices under this share of the usual area are a structure's tip.
-_TIP = 0.5
+# Slices under these shares of the usual area are a structure's tip, and a mere trace of it.
+_TIP, _TRACE = 0.5, 0.15
 # Distances along a structure count for as little as this.
 _ALONG = 0.3
 # What is given up goes to a rival within a reach, by the share of the piece that lies in rivals' fits.
@@ -41,9 +41,14 @@ def distance_to(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 
 class Claim:
-    """A fitted shape on the limb's voxels. All lengths are in units of the structure's size."""
+    """A fitted shape on the limb's voxels. All lengths are in units of the structure's size.
 
-    def __init__(self, limb: Limb, label: int, mesh: Mesh, cut: np.ndarray, size: float) -> None:
+    `opposite` is the scan's other limb, if it has one.
+    """
+
+    def __init__(
+        self, limb: Limb, label: int, mesh: Mesh, cut: np.ndarray, size: float, opposite: Limb | None
+    ) -> None:
         grid = limb.labels.grid
         self.label, self.size = label, size
         tight, mask = voxelise(mesh, grid)
@@ -73,9 +78,24 @@ class Claim:
             known[levels < np.median(low)] = False
         if len(high) > 5:
             known[levels > np.median(high)] = False
+        # Where a structure ends at the same level in both limbs, that is its end, whatever the model expects.
+        self.reached = np.ones(self.inside.shape[self.axis], bool)
+        if opposite and self.axis > 0 and label in opposite.labels.boxes:
+            first, last = _extent(opposite, label, self.axis)
+            own = limb.box[self.axis]
+            in_scan = own.start + own.step * levels[self.box[self.axis]]
+            self.reached = (in_scan >= first) & (in_scan <= last)
 
     def along(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, self.axis, 0)
+
+
+def _extent(limb: Limb, label: int, axis: int) -> np.ndarray:
+    """The first and last slice of the scan that hold more than a trace of a structure."""
+    box = limb.labels.boxes[label]
+    areas = np.count_nonzero(np.moveaxis(limb.labels.data[box] == label, axis, 0), axis=(1, 2))
+    ends = np.flatnonzero(areas > _TRACE * np.median(areas[areas > 0]))[[0, -1]]
+    return limb.box[axis].start + limb.box[axis].step * (box[axis].start + ends)
 
 
 def settle(limb: Limb, claims: Mapping[int, Claim], belief: Belief) -> np.ndarray:
@@ -190,7 +210,7 @@ def _missing(claim: Claim, data: np.ndarray, free: np.ndarray, believed: np.ndar
     for beyond in (slice(first), slice(last + 1, None)):
         bulk = expected[beyond].sum() / usual
         if bulk * claim.spacing[claim.axis] > _END_LENGTH and bulk > _END_SLICES:
-            allowed[beyond] = expected[beyond] > 0.15 * usual
+            allowed[beyond] = (expected[beyond] > _TRACE * usual) & claim.reached[beyond]
     claim.along(lacking)[~allowed] = False
 
     seeds = lacking & (

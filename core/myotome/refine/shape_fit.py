@@ -12,6 +12,7 @@ from myotome.refine import contest, detail
 from myotome.refine.evidence import Evidence, Refined
 from myotome.refine.recognition import Found, recognise
 from myotome.shape.fitting import Fit, Stiffness
+from myotome.shape.limbs import Limb
 from myotome.shape.surface import Surface
 
 _ROBUST = Stiffness(np.geomspace(1, 0.25, 6).tolist(), ((1.3, 0.35), (0.6, 0.12)), 220, 0.3)
@@ -25,13 +26,16 @@ def refine(evidence: Evidence, progress: Progress) -> Refined:
     labels = evidence.labels
     evidence.settings({})
     refined = Refined(labels.with_data(labels.data.copy(order="K")))
-    for found in recognise(evidence, refined):
+    placed = recognise(evidence, refined)
+    for found in placed:
         progress.check()
-        _repair(found, evidence, refined)
+        limbs = (other.placement.limb for other in placed)
+        opposite = next((limb for limb in limbs if limb.side != found.placement.limb.side), None)
+        _repair(found, opposite, evidence, refined)
     return refined
 
 
-def _repair(found: Found, evidence: Evidence, refined: Refined) -> None:
+def _repair(found: Found, opposite: Limb | None, evidence: Evidence, refined: Refined) -> None:
     limb = found.placement.limb
     fits = {label: Fit(found.placement, label, _ROBUST) for label in found.placement.shapes}
     confidence = evidence.probabilities.crop(limb.box) if evidence.probabilities else None
@@ -50,7 +54,8 @@ def _repair(found: Found, evidence: Evidence, refined: Refined) -> None:
         surface = fit.snapped(target, 0.25)
         if max(target.match(surface, 4).agreement(0.3 * fit.size)) < _LEAST_AGREEMENT:
             return None
-        return contest.Claim(limb, label, Mesh(surface.points, fit.shape.mesh.faces), fit.shape.cut, fit.size)
+        mesh = Mesh(surface.points, fit.shape.mesh.faces)
+        return contest.Claim(limb, label, mesh, fit.shape.cut, fit.size, opposite)
 
     def claims_on(observed: dict[int, Surface], tolerances: tuple[float, ...]) -> dict[int, contest.Claim]:
         return {one.label: one for one in parallel_map(partial(claim, observed, tolerances), observed) if one}

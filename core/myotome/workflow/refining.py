@@ -22,7 +22,7 @@ from myotome.workflow.outcome import Outcome
 
 BYTES_A_VOXEL = 40
 
-_ATLAS = "atlas"
+ATLAS = "atlas"
 _NO_SHAPES = (
     "There is no shape model, and nothing to build one from. Import scans with labels for training, or add "
     "label maps under Project > Shape models."
@@ -49,7 +49,7 @@ def refine(
 
     def work(case: Case) -> list[Result]:
         notes = progress.notes(case.name)
-        if method == _ATLAS:
+        if method == ATLAS:
             return [segment_by_atlas(project, case, notes)]
         if not (parents := _parents(project, case, results)):
             raise MyotomeError("It has no prediction or imported mask to refine. Segment it first.")
@@ -70,7 +70,7 @@ def cases_for(
     everyone = project.cases.all()
     if names:
         chosen = project.cases.named(names)
-    elif method == _ATLAS:
+    elif method == ATLAS:
         chosen = splits.for_segmenting(everyone)
     else:
         chosen = [case for case in everyone if case.status != "excluded" and _parents(project, case, results)]
@@ -90,7 +90,7 @@ def refine_result(
     project: Project, case: Case, result: Result, method: str, progress: Progress = SILENT
 ) -> Result:
     """The refinement of a result: one that is there already and still current, or else a new one."""
-    if method == _ATLAS:
+    if method == ATLAS:
         return segment_by_atlas(project, case, progress)
     plan = _plan(project, result, progress) if method == methods.AUTO else {}
     needs = {
@@ -190,16 +190,16 @@ def segment_by_atlas(project: Project, case: Case, progress: Progress = SILENT) 
 
     order = sorted(atlases)
     inputs = {"scan": case.digest, "atlases": hashlib.sha256(repr(order).encode()).hexdigest()[:20]}
-    provenance = Provenance(step="refine", inputs=inputs, settings={"method": _ATLAS, "side": case.side})
+    provenance = Provenance(step="refine", inputs=inputs, settings={"method": ATLAS, "side": case.side})
     if known := _made_already(project, case, None, provenance):
         return known
     project.require_writable()
     blank = LabelMap(np.zeros(case.grid.shape, np.uint8), case.grid)
     loaders = [partial(load, *atlases[key]) for key in order]
     refined = methods.apply(
-        _ATLAS, Evidence(blank, case.side, scan=project.cases.inputs(case), atlases=loaders), progress
+        ATLAS, Evidence(blank, case.side, scan=project.cases.inputs(case), atlases=loaders), progress
     )
-    return project.results.add(case, _ATLAS, "prediction", refined.labels, provenance=provenance)
+    return project.results.add(case, ATLAS, "prediction", refined.labels, provenance=provenance)
 
 
 def _has_channels(case: Case, names: list[str]) -> bool:

@@ -12,7 +12,7 @@ from myotome.workflow import splits
 from myotome.workflow.batch import for_each
 from myotome.workflow.channels import model_inputs
 from myotome.workflow.outcome import Outcome
-from myotome.workflow.refining import BYTES_A_VOXEL, refine_result
+from myotome.workflow.refining import ATLAS, BYTES_A_VOXEL, refine_result, segment_by_atlas
 
 if TYPE_CHECKING:
     from myotome.learning.predictor import Predictor
@@ -40,22 +40,27 @@ def segment(
         raise unknown_choice("refinement", refine, REFINEMENTS)
     if reason := methods.unavailable(refine):
         raise MyotomeError(reason)
-    trained = project.models.named(model)
+    by_atlas_alone = refine == ATLAS and model is None and not project.models.all()
+    trained = None if by_atlas_alone else project.models.named(model)
     chosen = {case.name: case for case in cases_for(project, cases)}
-    share = 1.0 if refine == NO_REFINEMENT else 0.6
-    results, failures = _predict_all(project, trained, chosen, progress.part(0, share))
+    share = 0.0 if by_atlas_alone else 1.0 if refine == NO_REFINEMENT else 0.6
+    results, failures = (
+        _predict_all(project, trained, chosen, progress.part(0, share)) if trained else ({}, {})
+    )
 
     def finish(case: Case) -> Result:
+        if by_atlas_alone:
+            return segment_by_atlas(project, case, progress.notes(case.name))
         result = results[case.name]
         if refine != NO_REFINEMENT:
             result = refine_result(project, case, result, refine, progress.notes(case.name))
         return result
 
-    predicted = {name: chosen[name] for name in results}
+    predicted = {name: case for name, case in chosen.items() if name not in failures}
     size = max(case.grid.size for case in chosen.values()) * BYTES_A_VOXEL
     final, failed = for_each(predicted, finish, progress.part(share, 1), "Refining", bytes_each=size)
     failures |= failed
-    summary = f"Segmented {count(len(final), 'case')} with {trained.name}."
+    summary = f"Segmented {count(len(final), 'case')} with {trained.name if trained else ATLAS}."
     if output is not None:
         from myotome.workflow.export_labels import write_results
 
