@@ -1,6 +1,5 @@
 """Working the real window from a script, for screenshots and benchmarks."""
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,12 +17,14 @@ class Driver:
         self.application = QApplication.instance() or QApplication(["myotome"])
         self._preferences = tempfile.TemporaryDirectory()
         QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, self._preferences.name)
-        sys.setswitchinterval(0.001)
+        background.favour_the_window()
         from myotome_app.window import Window
 
         self.window = Window()
         self.window.resize(width, height)
         self.window.show()
+        # Without a window manager nobody else does this, and shortcuts need it.
+        self.window.activateWindow()
 
     def pause(self, milliseconds: int) -> None:
         loop = QEventLoop()

@@ -1,5 +1,7 @@
 """Short work, such as loading a case, done off the window's thread. Long work is a job."""
 
+import gc
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -30,6 +32,22 @@ class _Courier(QObject):
 
 
 _courier = _Courier()
+
+
+def favour_the_window() -> None:
+    """Keep the interpreter's own pauses short."""
+    # The window's thread waits up to this long after each of its many calls into Qt.
+    sys.setswitchinterval(0.0002)
+    modules = 0
+
+    def spare_libraries(phase: str, _: object) -> None:
+        """Searching all that the libraries have made for garbage takes over 0.1 s, and finds none."""
+        nonlocal modules
+        if phase == "stop" and len(sys.modules) > modules + 50:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(spare_libraries)
 
 
 def is_idle() -> bool:

@@ -21,12 +21,12 @@ def open_window(project: Path | None = None, page: str = "cases") -> None:
 
     application = QApplication(["myotome"], applicationName="Myotome", desktopFileName="myotome")
 
+    from myotome_app.background import favour_the_window
     from myotome_app.problems import show_error
     from myotome_app.window import Window
 
     sys.excepthook = lambda _kind, error, _trace: show_error(error)
-    # Background threads hand the interpreter back sooner, so that the window keeps its frame rate.
-    sys.setswitchinterval(0.001)
+    favour_the_window()
     window = Window()
     window.show()
     window.offer_gpu()

@@ -135,9 +135,10 @@ class Scene(QWidget):
             self.canvas = self._vtk.VtkCanvas(self._stage)
             self.canvas.widget.setGeometry(self._stage.rect())
             self.canvas.widget.lower()
+            # Making it and first drawing it both take a while, so the window gets a turn in between.
+            QTimer.singleShot(10, self.canvas.widget, self.canvas.widget.show)
         self.canvas.show(actors)
         self.redraw()
-        self.canvas.widget.show()
 
     def _opengl_started(self, started: ModuleType | str) -> None:
         if isinstance(started, str):
@@ -148,7 +149,7 @@ class Scene(QWidget):
             self._upload()
 
     def _paint(self, painter: QPainter) -> None:
-        if not self.canvas:
+        if not (self.canvas and self.canvas.widget.isVisible()):
             painter.fillRect(self.rect(), QColor(theme.current.colors.surface))
             ratio = self.devicePixelRatioF()
             for at, splats in enumerate(self._splats):

@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyvista
+
+# The interactor would load these on the window's thread.
+import vtkmodules.vtkInteractionWidgets
+import vtkmodules.vtkViewsContext2D  # noqa: F401
 from PySide6.QtWidgets import QWidget
 from pyvistaqt import QtInteractor
 from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper

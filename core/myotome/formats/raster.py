@@ -116,8 +116,11 @@ def read_voxels(stream: BufferedIOBase, path: Path, shape: Sequence[int], dtype:
     if size > path.stat().st_size * (_BEST_DEFLATE_RATIO if zipped else 1):
         raise truncated(path)
     flat = np.empty(size, np.uint8)
-    if stream.readinto(flat.data) < size:
-        raise truncated(path)
+    # A zipped stream copies what it is asked for, and holds up every other thread meanwhile.
+    for start in range(0, size, _CHUNK_BYTES):
+        chunk = flat[start : start + _CHUNK_BYTES]
+        if stream.readinto(chunk.data) < len(chunk):
+            raise truncated(path)
     # Only at the end of the stream is its checksum tested.
     stream.read(_CHUNK_BYTES if zipped else 0)
     data = flat.view(kind).reshape(shape, order="F")
