@@ -1,13 +1,16 @@
 """Timing, peak memory, and figures set against their targets."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -52,16 +55,22 @@ class Cost:
 
 
 def command(*arguments: object) -> Cost:
-    """Wall time and peak memory of a whole process, start-up included."""
-    with tempfile.TemporaryFile() as log:
+    """Wall time of a process, start-up included, and the peak memory of it and its children together."""
+    # Sampled, because the system's own figure starts from this process's size and leaves out children.
+    peak = 0
+    with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as pool:
         start = time.perf_counter()
-        process = subprocess.Popen([str(argument) for argument in arguments], stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        elapsed = time.perf_counter() - start
+        process = psutil.Popen([str(argument) for argument in arguments], stdout=log, stderr=log)
+        ended = pool.submit(lambda: (os.waitpid(process.pid, 0)[1], time.perf_counter()))
+        while wait([ended], timeout=0.05).not_done:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+        status, end = ended.result()
         if status:
             log.seek(0)
             raise RuntimeError(f"{arguments} failed:\n{log.read().decode()[-3000:]}")
-    return Cost(elapsed, usage.ru_maxrss / 1024**2)
+    return Cost(end - start, peak / 1024**3)
 
 
 def myotome(*arguments: object) -> Cost:

@@ -3,17 +3,13 @@
 So the window never imports torch, never freezes, and outlives a crash of the step.
 """
 
-import json
 import os
-import subprocess
-import sys
-import tempfile
 import time
-from contextlib import suppress
 from typing import Any, Literal
 
 from PySide6.QtCore import QObject, QThread, Signal
 
+from myotome.workflow.child import Child
 from myotome.workflow.outcome import Outcome
 
 State = Literal["waiting", "running", "done", "cancelled", "error", "crash"]
@@ -40,7 +36,6 @@ class Job(QThread):
 
         super().__init__()
         self.title, self.step, self.quiet = title, step, quiet
-        self._called = through or step
         self.arguments = to_jsonable_python(arguments, fallback=os.fspath)
         self.state: State = "waiting"
         self.fraction = 0.0
@@ -49,7 +44,7 @@ class Job(QThread):
         self.outcome: Outcome | None = None
         self.stopping = False
         self._first_progress: tuple[float, float] | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child = Child(through or step, self.arguments)
         self._last: dict[str, Any] = {"report": "crash", "message": "The job could not be started."}
         self._received.connect(self._receive)
         self.finished.connect(self._end)
@@ -79,43 +74,11 @@ class Job(QThread):
             self._end()
         elif self.state == "running":
             again, self.stopping = self.stopping, True
-            if self._process and again:
-                self._process.kill()
-            elif self._process:
-                self._order(b"stop\n")
+            self._child.kill() if again else self._child.stop()
             self.progressed.emit()
 
     def run(self) -> None:
-        with tempfile.TemporaryFile() as log, _launch(log) as process:
-            request = json.dumps({"step": self._called, "arguments": self.arguments})
-            self._order(request.encode() + b"\n", process)
-            self._process = process
-            if self.stopping:
-                self._order(b"stop\n")
-            assert process.stdout
-            for line in process.stdout:
-                # A process that is killed can leave half a line.
-                if not line.endswith(b"\n"):
-                    break
-                report = json.loads(line)
-                if report["report"] not in ("update", "note", "event"):
-                    self._last = report
-                    return
-                self._received.emit(report)
-            code = process.wait()
-            log.seek(0)
-            message = (
-                f"'{self.title}' ended without warning (code {code}). Memory may have run out."
-                f"\n\n{log.read()[-8000:].decode(errors='replace')}"
-            )
-            self._last = {"report": "cancelled"} if self.stopping else {"report": "crash", "message": message}
-
-    def _order(self, line: bytes, process: "subprocess.Popen[bytes] | None" = None) -> None:
-        process = process or self._process
-        assert process and process.stdin
-        with suppress(OSError, ValueError):  # It has ended already.
-            process.stdin.write(line)
-            process.stdin.flush()
+        self._last = self._child.run(self._received.emit)
 
     def _receive(self, report: dict[str, Any]) -> None:
         if report["report"] == "update":
@@ -137,20 +100,6 @@ class Job(QThread):
             self.message = self.outcome.summary
             self.succeeded.emit(self.outcome)
         self.ended.emit()
-
-
-def _launch(log: Any) -> "subprocess.Popen[bytes]":
-    # -P keeps a stray module in the current folder from being imported.
-    command = [sys.executable, "-P", "-m", "myotome.workflow.runner"]
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-    # A lower priority keeps the window smooth while the job fills every core.
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS
-        return subprocess.Popen(command, creationflags=flags, **pipes)
-    process = subprocess.Popen(command, **pipes)
-    with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
-    return process
 
 
 class JobQueue(QObject):

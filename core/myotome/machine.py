@@ -12,6 +12,9 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+# Set for a process that shares the computer with others of its kind.
+CORES_VARIABLE = "MYOTOME_CORES"
+
 _thread = threading.local()
 
 
@@ -19,6 +22,8 @@ def cores() -> int:
     """The cores that the calling code may use: one inside a worker, so that pools never nest."""
     if getattr(_thread, "is_worker", False):
         return 1
+    if CORES_VARIABLE in os.environ:
+        return int(os.environ[CORES_VARIABLE])
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -1,9 +1,13 @@
+import shutil
+
 import numpy as np
 import pytest
 from benchmarks.damage import damage
 from tests.helpers import add_thighs
 
-from myotome import formats
+from myotome import formats, machine
+from myotome import refine as methods
+from myotome.project import Project
 from myotome.workflow import refinement_choice, shapes
 from myotome.workflow.refining import refine
 
@@ -79,3 +83,19 @@ def test_atlases_segment_in_a_project_without_a_model(project, myotome, tmp_path
     add_thighs(project, [1], "")
     myotome("segment", project.root, "--refine", "atlas", "-o", tmp_path / "out")
     assert len(formats.read_labels(tmp_path / "out/s1.nii.gz").labels) == len(project.structures)
+
+
+def test_processes_refine_a_cohort_like_one_does_and_a_failing_case_is_listed(study, tmp_path, monkeypatch):
+    for case in study.cases.all()[:4]:
+        labels = damage(study.results.labels(study.results.reference(case)), 0)
+        added = study.results.add(case, "tool", "import", labels)
+    (study.results.folder(added) / added.file).write_bytes(b"damaged")
+    twin = Project.open(shutil.copytree(study.root, tmp_path / "twin"))
+    made, here = [], []
+    monkeypatch.setattr(methods, "apply", lambda *given, apply=methods.apply: here.append(1) or apply(*given))
+    for project, cores, locally in ((study, "2", 0), (twin, "1", 3)):
+        monkeypatch.setenv(machine.CORES_VARIABLE, cores)
+        outcome = refine(project, method="shape-fit", results=["tool"])
+        assert list(outcome.failures) == ["s3"] and len(here) == locally
+        made.append([project.results.of(case)[-1].digest for case in project.cases.all()[:3]])
+    assert made[0] == made[1]

@@ -2,17 +2,22 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import TypeVar
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any, TypeVar
 
 from myotome import machine
 from myotome.errors import Cancelled, MyotomeError, describe
 from myotome.progress import Progress
+from myotome.workflow.child import Child, Report
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 log = logging.getLogger(__name__)
+# A process takes about a second to start.
+_FEWEST_A_PROCESS = 2
+_BYTES_A_PROCESS = 2**28
 
 
 def for_each(
@@ -73,3 +78,39 @@ def for_each(
         {name: results[name] for name in items if name in results},
         {name: failures[name] for name in items if name in failures},
     )
+
+
+def in_processes(
+    step: str, arguments: dict[str, Any], items: list[Any], progress: Progress, *, bytes_each: int
+) -> bool:
+    """Get ahead with a step whose work holds Python's lock, so that threads would only take turns.
+
+    Each process gets a share of `items` as the argument of that name. With too few, none starts and
+    this is False. The caller then goes through all items as usual: it finds them done, or meets and lists
+    their failures.
+    """
+    fit = machine.free_memory() // (2 * (bytes_each + _BYTES_A_PROCESS))
+    workers = min(machine.cores(), len(items) // _FEWEST_A_PROCESS, fit)
+    if workers < 2:
+        return False
+    children = [
+        Child(step, arguments | {"items": items[at::workers]}, one_core=True) for at in range(workers)
+    ]
+    fractions = [0.0] * workers
+
+    def hear(at: int, report: Report) -> None:
+        if report["report"] == "update":
+            fractions[at] = report["fraction"]
+            progress.update(sum(fractions) / workers, report["message"])
+        elif report["report"] == "note":
+            progress.note(report["message"])
+
+    with ThreadPoolExecutor(workers) as pool:
+        running = [pool.submit(child.run, partial(hear, at)) for at, child in enumerate(children)]
+        try:
+            while wait(running, timeout=0.1).not_done:
+                progress.check()
+        finally:
+            for child in children:
+                child.stop()
+    return True

@@ -16,13 +16,15 @@ from myotome.project import Case, Project, Provenance, Result
 from myotome.refine.evidence import Atlas, Evidence
 from myotome.text import count
 from myotome.workflow import refinement_choice, shapes, splits
-from myotome.workflow.batch import for_each
+from myotome.workflow.batch import for_each, in_processes
 from myotome.workflow.channels import channel_names, matched_channels, model_inputs
 from myotome.workflow.outcome import Outcome
 
 BYTES_A_VOXEL = 40
 
 ATLAS = "atlas"
+# The methods that spend much of their time inside Python's lock.
+_IN_PROCESSES = (methods.AUTO, "shape-fit", "mean-shape", "crf")
 _NO_SHAPES = (
     "There is no shape model, and nothing to build one from. Import scans with labels for training, or add "
     "label maps under Project > Shape models."
@@ -57,11 +59,53 @@ def refine(
 
     chosen = cases_for(project, method, cases, results)
     size = max(case.grid.size for case in chosen) * BYTES_A_VOXEL
-    done, failures = for_each(
-        {case.name: case for case in chosen}, work, progress, "Refining", bytes_each=size
-    )
+    pairs = [(case, result) for case in chosen for result in _parents(project, case, results)]
+    rest = get_ahead(project, pairs, method, progress)
+    done, failures = for_each({case.name: case for case in chosen}, work, rest, "Refining", bytes_each=size)
     made = {name: found[-1].id for name, found in done.items()}
     return Outcome(f"Refined {count(len(done), 'case')} with {method}.", failures, {"results": made})
+
+
+def get_ahead(
+    project: Project, pairs: list[tuple[Case, Result]], method: str, progress: Progress
+) -> Progress:
+    """Refine a cohort in a process for each core. Returns the progress of whatever is left to do."""
+    fresh = [
+        (case, result)
+        for case, result in pairs
+        if not any(
+            (known.parent, known.provenance.settings.get("method")) == (result.id, method)
+            for known in project.results.of(case)
+        )
+    ]
+    if len(fresh) < 2 or method not in _IN_PROCESSES or project.read_only:
+        return progress
+    if method != "crf":
+        # Otherwise each process would build the missing shape models.
+        for model in {result.model for _, result in fresh}:
+            shapes.for_refining(project, model, progress.part(0, 0))
+    started = in_processes(
+        "refining.refine_share",
+        {"project": str(project.root), "method": method},
+        [(case.id, result.id) for case, result in fresh],
+        progress.part(0, 0.95),
+        bytes_each=max(case.grid.size for case, _ in fresh) * BYTES_A_VOXEL,
+    )
+    return progress.part(0.95, 1) if started else progress
+
+
+def refine_share(
+    project: Path | str, method: str, items: list[tuple[str, str]], progress: Progress
+) -> Outcome:
+    """One process's part of `get_ahead`: results by the ids of their case and of themselves."""
+    opened = Project.open(project)
+
+    def work(ids: tuple[str, str]) -> Result:
+        case = opened.cases.get(ids[0])
+        return refine_result(opened, case, opened.results.get(*ids), method, progress.notes(case.name))
+
+    for_each({opened.cases.get(ids[0]).name: ids for ids in items}, work, progress, "Refining")
+    return Outcome("")
 
 
 def cases_for(

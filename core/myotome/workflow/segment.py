@@ -12,7 +12,7 @@ from myotome.workflow import splits
 from myotome.workflow.batch import for_each
 from myotome.workflow.channels import model_inputs
 from myotome.workflow.outcome import Outcome
-from myotome.workflow.refining import ATLAS, BYTES_A_VOXEL, refine_result, segment_by_atlas
+from myotome.workflow.refining import ATLAS, BYTES_A_VOXEL, get_ahead, refine_result, segment_by_atlas
 
 if TYPE_CHECKING:
     from myotome.learning.predictor import Predictor
@@ -58,7 +58,9 @@ def segment(
 
     predicted = {name: case for name, case in chosen.items() if name not in failures}
     size = max(case.grid.size for case in chosen.values()) * BYTES_A_VOXEL
-    final, failed = for_each(predicted, finish, progress.part(share, 1), "Refining", bytes_each=size)
+    pairs = [(chosen[name], result) for name, result in results.items()]
+    rest = get_ahead(project, pairs, refine, progress.part(share, 1))
+    final, failed = for_each(predicted, finish, rest, "Refining", bytes_each=size)
     failures |= failed
     summary = f"Segmented {count(len(final), 'case')} with {trained.name if trained else ATLAS}."
     if output is not None:
