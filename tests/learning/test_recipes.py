@@ -83,7 +83,8 @@ def test_the_losses_equal_their_formulas_and_ignore_what_is_not_labelled():
     assert loss_and_overlap("cross-entropy", logits, Batch(logits, labels))[0] == approx(entropy)
     chances, truth = logits[:, 1].sigmoid()[labels >= 0], (labels == 1)[labels >= 0]
     smoothed = (2 * (chances * truth).sum() + 1) / (chances.sum() + truth.sum() + 1)
-    assert loss_and_overlap("dice", logits[:, :2], Batch(logits, labels * (labels != 2)))[0] == approx(
+    against_zero = logits[:, :2].index_fill(1, torch.tensor(0), 0)
+    assert loss_and_overlap("dice", against_zero, Batch(logits, labels * (labels != 2)))[0] == approx(
         -smoothed
     )
     # Where class 2 was not labelled, finding it in the "background" costs nothing.

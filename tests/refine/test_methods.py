@@ -136,9 +136,9 @@ def test_a_missing_end_comes_back_unless_both_legs_end_there(shapes, truth):
     def restored(legs):
         data = truth.data.copy()
         lost = np.zeros(data.shape, bool)
-        lost[legs, :, :7] = data[legs, :, :7] == 1
+        lost[legs, :, :5] = data[legs, :, :5] == 5
         data[lost] = 0
         repaired = refine.apply("shape-fit", Evidence(truth.with_data(data), shapes=shapes)).labels
-        return np.mean(repaired.data[lost] == 1)
+        return np.mean(repaired.data[lost] == 5)
 
-    assert restored(np.s_[:65]) > 0.2 and restored(np.s_[:]) == 0
+    assert restored(np.s_[:65]) > 0.8 and restored(np.s_[:]) == 0
