@@ -127,7 +127,7 @@ def nnunet() -> Iterator[Figure]:
         }
         (raw / "dataset.json").write_text(json.dumps(described))
         places = ["env", *(f"nnUNet_{name}={folder / name}" for name in ("raw", "preprocessed", "results"))]
-        command(*places, programs / "nnUNetv2_plan_and_preprocess", "-d", 1, "--no_pp")
+        command(*places, programs / "nnUNetv2_plan_and_preprocess", "-d", 1, "-c", "3d_fullres", "-np", 1)
         command(*places, programs / "python", "-c", _UNTRAINED)
         predict = [
             "-i",

@@ -7,7 +7,7 @@ from typing import Any
 
 from myotome.analysis.settings import Settings
 from myotome.errors import MyotomeError
-from myotome.files import write_text
+from myotome.files import atomic_file
 from myotome.progress import SILENT, Progress
 from myotome.project import Project
 from myotome.report import folder as export_folder
@@ -104,6 +104,7 @@ class _Study:
         tables = self.tables(cases, progress.part(0, 0.85))
         progress.update(0.85, "Computing the statistics")
         study_numbers.gather(found, tables.values(), {name: cases[name].attributes for name in tables})
+        del tables  # As rows they take several times the memory of the frames.
         found.notes += [
             f"{name} is left out of every table. {reason}" for name, reason in self.failures.items()
         ]
@@ -135,5 +136,9 @@ class _Study:
 
     def _keep(self, name: str, value: dict[str, Any]) -> None:
         # A read-only project is evaluated all the same.
-        with suppress(MyotomeError):
-            write_text(self._file(name), json.dumps(value))
+        with (
+            suppress(MyotomeError),
+            atomic_file(self._file(name)) as partial,
+            partial.open("w", encoding="ascii") as file,
+        ):
+            json.dump(value, file)
