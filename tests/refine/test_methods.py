@@ -142,3 +142,12 @@ def test_a_missing_end_comes_back_unless_both_legs_end_there(shapes, truth):
         return np.mean(repaired.data[lost] == 5)
 
     assert restored(np.s_[:65]) > 0.8 and restored(np.s_[:]) == 0
+
+
+def test_a_tip_at_which_both_legs_end_is_not_inflated(shapes, truth):
+    data = truth.data.copy()
+    tip = ndimage.distance_transform_edt(data[:, :, 4] == 5)
+    data[:, :, :5][data[:, :, :5] == 5] = 0
+    data[:, :, 4][tip > 0.8 * tip.max()] = 5
+    repaired = refine.apply("shape-fit", Evidence(truth.with_data(data), shapes=shapes)).labels
+    assert (repaired.data[:, :, :5] == 5).sum() == (data[:, :, :5] == 5).sum() > 0

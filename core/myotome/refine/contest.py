@@ -91,11 +91,15 @@ class Claim:
 
 
 def _extent(limb: Limb, label: int, axis: int) -> np.ndarray:
-    """The first and last slice of the scan that hold more than a trace of a structure."""
+    """A structure's ends, as slices of the scan."""
     box = limb.labels.boxes[label]
     areas = np.count_nonzero(np.moveaxis(limb.labels.data[box] == label, axis, 0), axis=(1, 2))
-    ends = np.flatnonzero(areas > _TRACE * np.median(areas[areas > 0]))[[0, -1]]
-    return limb.box[axis].start + limb.box[axis].step * (box[axis].start + ends)
+    return limb.box[axis].start + limb.box[axis].step * (box[axis].start + _ends(areas))
+
+
+def _ends(areas: np.ndarray) -> np.ndarray:
+    """The first and last slice that hold more than a trace."""
+    return np.flatnonzero(areas > _TRACE * np.median(areas[areas > 0]))[[0, -1]]
 
 
 def settle(limb: Limb, claims: Mapping[int, Claim], belief: Belief) -> np.ndarray:
@@ -203,8 +207,9 @@ def _missing(claim: Claim, data: np.ndarray, free: np.ndarray, believed: np.ndar
     if not areas.any():
         return np.zeros_like(own)
     expected = np.count_nonzero(claim.along(lacking), axis=(1, 2))
-    first, last = np.flatnonzero(areas)[[0, -1]]
     usual = np.median(areas[areas > 0])
+    # A mere trace may be the structure's true tip, so it is filled only as the slices beyond it are.
+    first, last = _ends(areas)
     allowed = np.zeros(len(areas), bool)
     allowed[first : last + 1] = True
     for beyond in (slice(first), slice(last + 1, None)):
