@@ -12,7 +12,7 @@ from myotome.learning import device, search_space
 from myotome.learning.examples import LabelledScan, prepare
 from myotome.learning.folding import folded
 from myotome.learning.losses import UNKNOWN, Batch, loss_and_overlap
-from myotome.learning.plan import Expert
+from myotome.learning.plan import Expert, Variation
 from myotome.learning.recipes import make_plan, overridden
 from myotome.learning.sampling import Sampler
 from myotome.learning.schedule import Point, State
@@ -131,3 +131,28 @@ def test_mirroring_swaps_sided_labels_or_is_not_done():
         for labels in sampler.batch(step).labels:
             left, right = (torch.nonzero(labels == value)[:, 2].float().mean() for value in (1, 2))
             assert left < right
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "mirrored"),
+    [
+        (np.s_[8:18, 4:14], np.s_[8:18, 18:28], True),  # One behind the other, both across the middle.
+        (np.s_[8:18, 8:24, 14:16], np.s_[14:24, 8:24, 16:18], False),  # Each at the other's mirror image.
+        (np.s_[8:18, 4:14], np.s_[4:14, 18:28], False),  # One keeps to a side.
+    ],
+)
+def test_structures_without_sides_are_mirrored_only_if_none_could_be_sided(first, second, mirrored):
+    grid = Grid.regular((32, 32, 32))
+    data = np.zeros(grid.shape, np.uint8)
+    data[first], data[second] = 1, 2
+    scan = [Image(np.pad(np.ones((28, 28, 28), np.float32), 2) + (data > 0), grid)]
+    assert planned("auto", scan, LabelMap(data, grid))[0].variation.mirror == mirrored
+
+
+def test_the_planned_share_of_batches_is_not_warped():
+    plan, source = planned("auto", *block((40, 50, 36)))
+    plan.variation = Variation(shape=1, unwarped=0.5)
+    examples = prepare(source, plan)[0]
+    sampler, greys = Sampler(plan, examples, 0, "cpu"), np.append(examples[0].image, 0)
+    sharp = [np.isin(sampler.batch(step).images[:, 0], greys).all() for step in range(40)]
+    assert 12 <= sum(sharp) <= 28

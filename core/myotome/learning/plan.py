@@ -97,9 +97,10 @@ class Schedule(_Strict):
 
 
 class Variation(_Strict):
-    """How strongly samples are varied; 0 is not at all."""
+    """How strongly samples are varied; 0 is not at all. `unwarped` is the share that keeps its shape."""
 
     shape: float = 0
+    unwarped: float = 0
     intensity: float = 0
     tissue: float = 0
     mirror: bool = False

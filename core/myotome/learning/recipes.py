@@ -61,7 +61,7 @@ def overridden(plan: Plan, expert: Expert) -> Plan:
     if (strength := expert.augmentation) is not None:
         usual = variation if variation.shape else Variation(shape=1, intensity=1)
         scaled = {name: getattr(usual, name) * strength for name in ("shape", "intensity", "tissue")}
-        variation = Variation(**scaled, mirror=usual.mirror and strength > 0)
+        variation = usual.model_copy(update=scaled | {"mirror": usual.mirror and strength > 0})
     # Batch normalisation needs more than one voxel at the deepest level.
     sides = [max(-(-side // network.multiple), 2) * network.multiple for side in plan.patch]
     patch = (1 if network.dims == 2 else sides[0], *sides[1:])
@@ -161,6 +161,8 @@ def _auto(survey: Survey, effort: float, expert: Expert, base: Plan | None) -> d
         ),
         "variation": Variation(
             shape=0.5 + 1.3 * scarce**2,
+            # Warping blurs, and a network that sees only blurred scans does worse on sharp ones.
+            unwarped=0.5 * (1 - scarce),
             intensity=0.4 + 1.1 * scarce,
             tissue=scarce,
             mirror=mirrored is not None,

@@ -88,7 +88,8 @@ class Sampler:
         if variation.shape:
             centres += np.rint(random.uniform(-0.12, 0.12, (count, 3)) * (patch - 1))
         spacings = np.array([spot.example.view.spacing for spot in spots])
-        warp = augmentation.Warp.draw(plan.patch, spacings, variation.shape, random)
+        unwarped = variation.unwarped > 0 and random.random() < variation.unwarped
+        warp = augmentation.Warp.draw(plan.patch, spacings, 0 if unwarped else variation.shape, random)
         sizes = patch + 2 * warp.margins
         corners = np.rint(centres - (sizes - 1) / 2).astype(int)
 

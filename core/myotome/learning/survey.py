@@ -16,6 +16,8 @@ from myotome.learning.plan import Trait
 _POINTS = 40_000
 # A structure belongs to one side if less than this share of it lies on the other.
 _STRAY = 0.02
+# It lies across the middle if at least this share of it is on each side.
+_ACROSS = 0.1
 
 
 class Found(NamedTuple):
@@ -107,12 +109,20 @@ class Survey:
     def mirrored_values(self) -> list[int] | None:
         """Each value's twin in a mirror image of the whole scan, or None where mirroring could mislead.
 
-        A structure that keeps to one side may be sided without saying so, unless its twin is named.
+        A structure without a named twin may be sided without saying so: if it keeps to one side, or if
+        its mirror image falls nearer to another structure than to itself.
         """
         named = mirror_pairs(self.structures)
         shares = self.typical("right")
-        for each in self.structures:
-            if each.label not in named and (each.side or not 0.25 < shares.get(each.label, 0) < 0.75):
+        centres = {
+            value: place * (2 * shares[value] - 1, 1, 1) for value, place in self.typical("place").items()
+        }
+        for each in (each for each in self.structures if each.label not in named):
+            if each.side or not _ACROSS < shares.get(each.label, 0) < 1 - _ACROSS:
+                return None
+            image = centres[each.label] * (-1, 1, 1)
+            nearest = min(centres, key=lambda other: np.linalg.norm(centres[other] - image))
+            if abs(shares[nearest] - shares[each.label]) > 2 * _ACROSS:
                 return None
         return [named.get(value, value) for value in self.values]
 
