@@ -67,16 +67,43 @@ class Warp:
         if self.knots is None:
             return batch
         dims = self.knots.shape[1]
-        images, labels = batch.images, (batch.labels[:, None] - UNKNOWN).float()
+        images, labels = batch.images, batch.labels
         if dims == 2:
-            images, labels = images[:, :, 0], labels[:, :, 0]
-        sizes = np.reshape(images.shape[2:], (dims, *[1] * dims))
+            images, labels = images[:, :, 0], labels[:, 0]
+        for axis, size in enumerate(images.shape[2:], 2):
+            images = along(images, axis, _sharpening(size, images.device))
+        offsets = _smooth(self.knots, self.patch[-dims:], images.device)
+        sizes = torch.tensor(images.shape[2:], device=images.device).view(dims, *[1] * dims)
         # grid_sample counts from -1 to 1, and lists the last axis first.
-        grid = _smooth((self.knots * 2 / sizes)[:, ::-1], self.patch[-dims:], images.device).movedim(1, -1)
+        grid = (offsets * (2 / sizes)).flip(1).movedim(1, -1)
         images = functional.grid_sample(images, grid, align_corners=False)
-        labels = functional.grid_sample(labels, grid, mode="nearest", align_corners=False)
+        labels = _voted(labels, offsets + (sizes - 1) / 2)
         count = len(images)
-        return Batch(images.view(count, -1, *self.patch), labels.view(count, *self.patch).short() + UNKNOWN)
+        return Batch(images.view(count, -1, *self.patch), labels.view(count, *self.patch))
+
+
+def _voted(labels: Tensor, places: Tensor) -> Tensor:
+    """The label with most weight around each of `places`, shaped (sample, axis, ...). The result is flat.
+
+    The nearest voxel's would give jagged borders that the image does not have.
+    """
+    labels = functional.pad(labels, [1, 1] * places.shape[1], value=UNKNOWN).contiguous()
+    first = torch.arange(len(labels), device=labels.device)[:, None] * labels.stride(0)
+    corners, shares = [0], []
+    for axis, place in enumerate(places.flatten(2).unbind(1), 1):
+        place = (place + 1).clamp_(0, labels.shape[axis] - 1.001)
+        first = first + place.long() * labels.stride(axis)
+        shares.append(place.frac_().flatten())
+        corners += [corner + labels.stride(axis) for corner in corners]
+    first, flat = first.flatten(), labels.flatten()
+    around = torch.stack([flat[corner:].index_select(0, first) for corner in corners])
+    mixed = (around.amin(0) != around.amax(0)).nonzero()[:, 0]
+    rivals, weights = around[:, mixed], places.new_ones(1, len(mixed))
+    for share in shares:
+        upper = weights * share[mixed]
+        weights = torch.cat([weights - upper, upper])
+    votes = torch.stack([(weights * (rivals == rival)).sum(0) for rival in rivals], 1)
+    return around[0].index_put_((mixed,), rivals.gather(0, votes.argmax(1)[None])[0])
 
 
 def vary_intensity(batch: Batch, plan: Plan, variation: Variation, random: np.random.Generator) -> Tensor:
@@ -150,3 +177,11 @@ def _blurring(size: int, device: torch.device) -> Tensor:
     at = torch.arange(size, device=device)
     weights = (1 - (at[:, None] - at).abs() / 2).clamp_min(0)
     return weights / weights.sum(1, keepdim=True)
+
+
+@cache
+def _sharpening(size: int, device: torch.device) -> Tensor:
+    """Undoes, on average, the blur of linear interpolation, whose variance is a sixth of a voxel."""
+    same = torch.eye(size, device=device)
+    # `_blurring` has a variance of a half.
+    return same + (same - _blurring(size, device)) / 3
