@@ -160,8 +160,11 @@ def _long_axis(labels: LabelMap) -> int:
     spacing = labels.grid.spacing
     if spacing.max() > 1.5 * np.median(spacing):
         return int(spacing.argmax())
-    lengths = np.sum([[part.stop - part.start for part in box] for box in labels.boxes.values()], axis=0)
-    return int((lengths * spacing).argmax())
+    # Of all labels together: single structures can be nearly round, and cases compare only along one axis.
+    ends = np.array([[(part.start, part.stop) for part in box] for box in labels.boxes.values()])
+    lengths = np.ptp(ends, axis=(0, 2))
+    # What fills the scan from end to end is longer than it looks.
+    return int((lengths * spacing * np.where(lengths == labels.grid.shape, 3, 1)).argmax())
 
 
 def _doubt(slices: _Slices, probabilities: Probabilities) -> dict[int, Sign]:
