@@ -1,6 +1,8 @@
 """An open project: the sidebar and the pages that it switches between."""
 
 import importlib
+import time
+from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt
@@ -57,22 +59,33 @@ class Workspace(QWidget):
 
     def show_page(self, key: str) -> None:
         self.tabs[key].setChecked(True)
-        self._loading.run(lambda: _page_class(key), lambda _: self._raise(key))
+        self._when_made(key, lambda: self._raise(key))
 
     def finish(self) -> bool:
         return all(page.finish() for page in self.pages.values())
 
     def _review(self, case_id: str, result_id: str, label: int) -> None:
-        def show(_: object) -> None:
+        def show() -> None:
             self._raise("review")
             self.pages["review"].show_case(case_id, result_id, label)
 
-        self._loading.run(lambda: _page_class("review"), show)
+        self._when_made("review", show)
 
-    def _raise(self, key: str) -> None:
+    def _when_made(self, key: str, then: Callable[[], None]) -> None:
+        def make(_: object) -> None:
+            self._make(key)
+            # Making a page and first drawing it both take a while, so the window gets a turn in between.
+            self._loading.run(lambda: time.sleep(0.005), lambda _: then())
+
+        self._loading.run(lambda: _page_class(key), make)
+
+    def _make(self, key: str) -> None:
         if key not in self.pages:
             self.pages[key] = _page_class(key)(self.session)
             self._stack.addWidget(self.pages[key])
+
+    def _raise(self, key: str) -> None:
+        self._make(key)
         self.tabs[key].setChecked(True)
         self._stack.setCurrentWidget(self.pages[key])
 
