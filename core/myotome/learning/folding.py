@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from myotome.learning.device import Device, channels_last
 from myotome.learning.unet import UNet, Unit
@@ -10,8 +11,7 @@ from myotome.learning.unet import UNet, Unit
 def folded(network: UNet, device: Device) -> UNet:
     """Fold batch normalisation into the convolutions. `network` is changed, and can no longer train."""
     network.eval().requires_grad_(False)
-    units = {name: unit for name, unit in network.named_modules() if isinstance(unit, Unit)}
-    for unit in units.values():
+    for unit in _units(network).values():
         conv, norm = unit.conv, unit.norm
         if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
             assert norm.running_mean is not None and norm.running_var is not None
@@ -26,12 +26,44 @@ def folded(network: UNet, device: Device) -> UNet:
                 conv.transposed,
             )
             unit.norm = nn.Identity()
+    spec = network.spec
+    if (spec.up, spec.dims, spec.compact) == ("nearest", 2, False) and spec.norm != "local-response":
+        network.join = list
+        for at in range(len(network.up)):
+            network.up[at], first = nn.Identity(), f"decoder.{at}.first"
+            network.set_submodule(first, _EnlargingUnit(_units(network)[first]))
     network.to(device.kind, device.half, memory_format=channels_last(network.spec.dims))  # type: ignore[call-overload]
     if device.kind == "cpu" and torch.backends.mkldnn.is_available():
-        for name, unit in units.items():
+        for name, unit in _units(network).items():
             if isinstance(unit.norm, nn.Identity) and not unit.conv.transposed and not unit.leak:
                 network.set_submodule(name, _FusedUnit(unit))
     return network
+
+
+def _units(network: UNet) -> dict[str, Unit]:
+    return {name: unit for name, unit in network.named_modules() if isinstance(unit, Unit)}
+
+
+class _EnlargingUnit(nn.Module):
+    """The same as a unit that sees a coarse input enlarged twofold beside a fine one, with less work.
+
+    Enlarging repeats each voxel, so the weights that fall on one voxel are summed, for each of the four
+    places that an output can have in it.
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__()
+        outputs, inputs, side, _ = unit.conv.weight.shape
+        coarse, fine = unit.conv.weight.split([inputs - outputs, outputs], 1)
+        voxels = (torch.arange(side) - side // 2 + torch.arange(2)[:, None]) // 2
+        falls = functional.one_hot(voxels - voxels.min()).to(coarse)
+        summed = torch.einsum("oiyx,pya,qxb->opqiab", coarse, falls, falls).flatten(0, 2)
+        self.coarse, unit.conv.weight = nn.Parameter(summed, False), nn.Parameter(fine.contiguous(), False)
+        self.unit = unit
+
+    def forward(self, both: list[Tensor]) -> Tensor:
+        places = functional.conv2d(both[0], self.coarse, padding=self.coarse.shape[-1] // 2)
+        return self.unit(both[1], functional.pixel_shuffle(places, 2))
 
 
 class _FusedUnit(nn.Module):

@@ -1,7 +1,10 @@
 """The one U-Net behind every recipe."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from math import log, prod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -76,6 +79,7 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(down)
         self.dropout = nn.Dropout(spec.dropout)
         self.encoder = nn.ModuleList(Block(spec, *sizes) for sizes in zip(entering, filters, strict=True))
+        self.join: Callable[[list[Tensor]], Any] = _added if spec.compact else partial(torch.cat, dim=1)
         self.up, self.decoder = nn.ModuleList(), nn.ModuleList()
         for fine, coarse in reversed(steps):
             learnt = spec.up == "transposed"
@@ -101,11 +105,15 @@ class UNet(nn.Module):
             skips.append(x)
             x = block(self.dropout(down(x)))
         for up, block in zip(self.up, self.decoder, strict=True):
-            x = block(up(x) + skips.pop() if self.spec.compact else torch.cat([up(x), skips.pop()], 1))
+            x = block(self.join([up(x), skips.pop()]))
         x = self.head(x)
         x = _unfold(x) if self.spec.compact else x.contiguous()
         # Against a background of 0, a structure wins exactly where its sigmoid is above 0.5.
         return torch.cat([torch.zeros_like(x[:, :1]), x], 1) if self.spec.sigmoid else x
+
+
+def _added(both: list[Tensor]) -> Tensor:
+    return both[0] + both[1]
 
 
 def _unfold(x: Tensor) -> Tensor:
