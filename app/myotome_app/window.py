@@ -1,6 +1,5 @@
 """The main window: the welcome screen or one open project, with its jobs below."""
 
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,8 +85,6 @@ class Window(QMainWindow):
             from myotome.project import Project
             from myotome.project.snapshot import Snapshot
 
-            for module in ("qtawesome", "myotome_app.workspace", "myotome_app.pages.cases"):
-                importlib.import_module(module)
             project = Project.open(path)
             return project, Snapshot.of(project)
 

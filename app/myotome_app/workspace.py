@@ -47,6 +47,7 @@ class Workspace(QWidget):
         self._loading = Latest(self)
         session.page_requested.connect(self.show_page)
         session.review_requested.connect(self._review)
+        self._make("cases")
         self._raise("cases")
         # Pages import plotting libraries, which is best done before anyone waits for it.
         in_background(self, lambda: [_page_class(key) for key in PAGES], failed=lambda _: None)
@@ -72,20 +73,18 @@ class Workspace(QWidget):
         self._when_made("review", show)
 
     def _when_made(self, key: str, then: Callable[[], None]) -> None:
-        def make(_: object) -> None:
+        def make() -> None:
             self._make(key)
             # Making a page and first drawing it both take a while, so the window gets a turn in between.
             self._loading.run(lambda: time.sleep(0.005), lambda _: then())
 
-        self._loading.run(lambda: _page_class(key), make)
+        self._loading.run(lambda: _page_class(key), lambda _: then() if key in self.pages else make())
 
     def _make(self, key: str) -> None:
-        if key not in self.pages:
-            self.pages[key] = _page_class(key)(self.session)
-            self._stack.addWidget(self.pages[key])
+        self.pages[key] = _page_class(key)(self.session)
+        self._stack.addWidget(self.pages[key])
 
     def _raise(self, key: str) -> None:
-        self._make(key)
         self.tabs[key].setChecked(True)
         self._stack.setCurrentWidget(self.pages[key])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from myotome.imaging import LabelMap, Probabilities
+from myotome.imaging.grid import union
 from myotome.imaging.sides import Midline, find_midline
 from myotome.imaging.structure import mirror_pairs
 
@@ -161,8 +162,7 @@ def _long_axis(labels: LabelMap) -> int:
     if spacing.max() > 1.5 * np.median(spacing):
         return int(spacing.argmax())
     # Of all labels together: single structures can be nearly round, and cases compare only along one axis.
-    ends = np.array([[(part.start, part.stop) for part in box] for box in labels.boxes.values()])
-    lengths = np.ptp(ends, axis=(0, 2))
+    lengths = np.array([part.stop - part.start for part in union(list(labels.boxes.values()))])
     # What fills the scan from end to end is longer than it looks.
     return int((lengths * spacing * np.where(lengths == labels.grid.shape, 3, 1)).argmax())
 
